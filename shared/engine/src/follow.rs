@@ -1,0 +1,87 @@
+use std::pin::pin;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use foldline_projection::Timestamp;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{Batch, Monitor, Progress, Result, Source, Witness, metrics, traces};
+
+/// The least time between checkpoints. A crash repeats this much work, to no effect.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
+const IDLE_TURN: Duration = Duration::from_secs(5);
+
+/// What a source feeds: a projection's [`Step`](crate::Step) or a reaction's [`Reactor`](crate::Reactor).
+#[async_trait]
+pub trait Worker: Send {
+    /// The registered name, for metrics and logs.
+    fn name(&self) -> &str;
+
+    /// What it does, as the first word of its spans.
+    fn verb(&self) -> &'static str;
+
+    /// The monitor of the loop that drives it.
+    fn monitor(&self) -> &Monitor;
+
+    /// Returns once every event in the batch is durably applied, or its stream is parked.
+    async fn apply(&mut self, batch: Batch) -> Result<()>;
+
+    /// Saves a checkpoint that covers all batches so far.
+    async fn save(&mut self, progress: Option<Progress>, witnesses: Vec<Witness>) -> Result<()>;
+}
+
+/// Applies batches and saves checkpoints, until the source ends or `stop` resolves.
+///
+/// Every error ends it, and has the same cure: a new worker and a new source, from the saved checkpoint.
+pub async fn follow(worker: &mut dyn Worker, source: &mut dyn Source, stop: impl Future<Output = ()>) -> Result<()> {
+    let mut stop = pin!(stop);
+    let (mut unsaved, mut witnesses) = (None, Vec::new());
+    let mut saved_at = Instant::now() - CHECKPOINT_INTERVAL;
+    let mut ended = false;
+    while !ended {
+        worker.monitor().beat();
+        let turn_ends = if unsaved.is_some() { saved_at + CHECKPOINT_INTERVAL } else { Instant::now() + IDLE_TURN };
+        let next = tokio::select! {
+            biased;
+            () = &mut stop => None,
+            next = source.next() => next?,
+            () = sleep_until(turn_ends) => Some(Batch::default()),
+        };
+        match next {
+            Some(mut batch) => {
+                unsaved = batch.progress.take().or(unsaved);
+                witnesses.extend(&batch.witnesses);
+                apply(worker, batch).await?;
+            }
+            None => ended = true,
+        }
+        if let Some(progress) = unsaved.take_if(|_| ended || saved_at.elapsed() >= CHECKPOINT_INTERVAL) {
+            // The newest witness stays for the next save, where it shows that nothing was rolled back in between.
+            let newest = witnesses.last().copied();
+            worker.save(Some(progress.clone()), std::mem::replace(&mut witnesses, Vec::from_iter(newest))).await?;
+            source.saved(&progress);
+            saved_at = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+async fn apply(worker: &mut dyn Worker, batch: Batch) -> Result<()> {
+    if batch.events.is_empty() && batch.doubtful.is_empty() {
+        return Ok(());
+    }
+    let (started, events, stored_at) = (Instant::now(), batch.events.len(), batch.stored_at);
+    let spans = traces::begin(|| format!("{} {}", worker.verb(), worker.name()), &batch.events);
+    worker.apply(batch).await?;
+    spans.end();
+
+    let name = [worker.name()];
+    metrics::EVENTS.with_label_values(&name).inc_by(events as u64);
+    metrics::BATCH_EVENTS.with_label_values(&name).observe(events as f64);
+    metrics::BATCH_SECONDS.with_label_values(&name).observe(started.elapsed().as_secs_f64());
+    if let Some(stored_at) = stored_at {
+        let seconds = Timestamp::now().duration_since(stored_at).as_secs_f64();
+        metrics::COMMIT_TO_VISIBLE.with_label_values(&name).observe(seconds.max(0.0));
+    }
+    Ok(())
+}
