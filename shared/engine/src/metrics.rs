@@ -20,8 +20,9 @@ fn histogram(name: &str, help: &str, smallest: f64, doublings: usize) -> Histogr
 
 pub(crate) static EVENTS: LazyLock<IntCounterVec> =
     LazyLock::new(|| by_projection("foldline_events_applied_total", "Events taken from a source, duplicates included"));
-pub(crate) static SINK_ERRORS: LazyLock<IntCounterVec> =
-    LazyLock::new(|| by_projection("foldline_sink_errors_total", "Writes to a sink, or calls of a handler, that failed"));
+pub(crate) static SINK_ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    by_projection("foldline_sink_errors_total", "Writes to a sink, or calls of a handler, that failed")
+});
 pub(crate) static STORE_READS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     by_projection("foldline_store_reads_total", "Streams read from the store for a cache miss, gap or bad record")
 });

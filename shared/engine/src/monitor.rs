@@ -109,7 +109,11 @@ impl Monitor {
     }
 
     /// Repeats a call until it ends in something other than a transient error.
-    pub async fn retry<T, F: Future<Output = Result<T>>>(&self, server: &str, mut call: impl FnMut() -> F) -> Result<T> {
+    pub async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        server: &str,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T> {
         loop {
             if let Some(value) = self.attempt(server, call()).await? {
                 return Ok(value);

@@ -151,14 +151,16 @@ impl<R: Reaction> Worker for Reactor<R> {
                 runs.entry(event.stream.clone()).or_default().push(event);
             }
             let work = stream::iter(runs).map(|(stream, run)| self.handle_run(stream, run, &skips));
-            let unparked: Vec<_> = self.monitor.patiently(work.buffer_unordered(CONCURRENT_STREAMS).try_collect()).await?;
+            let unparked: Vec<_> =
+                self.monitor.patiently(work.buffer_unordered(CONCURRENT_STREAMS).try_collect()).await?;
             streams.extend(unparked.into_iter().flatten());
         }
         Ok(())
     }
 
     async fn save(&mut self, progress: Option<Progress>, witnesses: Vec<Witness>) -> Result<()> {
-        let checkpoint = Checkpoint { mark: Mark { writer: self.writer, count: 0, witness: None }, progress, witnesses };
+        let checkpoint =
+            Checkpoint { mark: Mark { writer: self.writer, count: 0, witness: None }, progress, witnesses };
         self.monitor.retry(STORE, || self.ledger.save(&checkpoint)).await
     }
 }

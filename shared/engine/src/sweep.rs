@@ -55,7 +55,8 @@ impl Sweep {
             *finished = monitor.attempt(STORE, page).await?.is_some_and(|count| count < PAGE_EVENTS);
         }
         let whole = folds.len() - usize::from(!*finished);
-        let (panicked, mut page): (Vec<_>, Vec<_>) = folds.drain(..whole).partition(|fold| fold.must_refold_to().is_some());
+        let (panicked, mut page): (Vec<_>, Vec<_>) =
+            folds.drain(..whole).partition(|fold| fold.must_refold_to().is_some());
         page.extend(load(&**history, skips, monitor, panicked.into_iter().map(|fold| (fold, None)).collect()).await?);
         page.sort_by(|one, other| one.stream().cmp(other.stream()));
         Ok(Some((page, events)))

@@ -5,8 +5,8 @@ use foldline_projection::{CompactString, Sums, format_compact, split_stream};
 use crate::step::{SINK, STORE};
 use crate::sweep::Sweep;
 use crate::{
-    Batch, Change, Difference, DifferenceKind, Entry, Field, Fold, Generation, Monitor, Report, Result, Sink, Span, Step,
-    Worker,
+    Batch, Change, Difference, DifferenceKind, Entry, Field, Fold, Generation, Monitor, Report, Result, Sink, Span,
+    Step, Worker,
 };
 
 /// Reports every row that differs from the events, and with `repair` mends just those. `checked` hears of progress,
@@ -53,10 +53,15 @@ impl Verifier<'_> {
         loop {
             // A cursor may not outlive an outage, so a failure here starts the check again.
             let page = Monitor::bounded(SINK, wiring.sink.ids(&wiring.generation, cursor)).await?;
-            let first_event = |id| Span { stream: stream_name(wiring.definition.category, id), after: 0, until: Some(1) };
+            let first_event =
+                |id| Span { stream: stream_name(wiring.definition.category, id), after: 0, until: Some(1) };
             let spans: Vec<_> = page.ids.iter().map(|id| first_event(id)).collect();
             let mut stored = vec![false; spans.len()];
-            while monitor.attempt(STORE, wiring.history.read_spans(&spans, &mut |span, _| stored[span] = true)).await?.is_none() {}
+            while monitor
+                .attempt(STORE, wiring.history.read_spans(&spans, &mut |span, _| stored[span] = true))
+                .await?
+                .is_none()
+            {}
             let strangers = spans.into_iter().zip(stored).filter(|(_, stored)| !stored);
             self.examine(strangers.map(|(span, _)| (span.stream, 0)).collect()).await?;
             cursor = page.next;
