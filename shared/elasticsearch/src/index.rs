@@ -1,0 +1,87 @@
+use foldline_engine::Generation;
+use serde_json::{Value, json};
+
+use crate::documents::HIDDEN;
+
+/// What a user says about a search model: its name, and which fields of the view can be searched.
+///
+/// ```
+/// # use foldline_elasticsearch::Index;
+/// # use serde_json::json;
+/// Index::new("guests", json!({ "name": { "type": "text" }, "room": { "type": "keyword" } }));
+/// ```
+///
+/// A change takes effect in the next generation, so raise the projection's version with it, or rebuild.
+#[derive(Clone, Debug)]
+pub struct Index {
+    name: String,
+    properties: Value,
+    settings: Value,
+}
+
+impl Index {
+    /// `name` is the alias that readers use, and `properties` is that member of a mapping. Fields that it leaves out
+    /// are kept in `_source`, and never change the mapping.
+    pub fn new(name: impl Into<String>, properties: Value) -> Self {
+        Self { name: name.into(), properties, settings: json!({}) }
+    }
+
+    /// Index settings, such as `{"number_of_shards": 3}`, without the `index.` prefix.
+    ///
+    /// Unless they say otherwise there is one replica, or none while the cluster has one node.
+    pub fn settings(self, settings: Value) -> Self {
+        Self { settings, ..self }
+    }
+
+    pub(crate) fn in_namespace(self, namespace: Option<&str>) -> Self {
+        let name = namespace.map_or_else(|| self.name.clone(), |namespace| format!("{namespace}-{}", self.name));
+        Self { name, ..self }
+    }
+
+    pub(crate) fn public_alias(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn unfiltered_alias(&self) -> String {
+        format!("{}-unfiltered", self.name)
+    }
+
+    pub(crate) fn concrete(&self, number: impl std::fmt::Display) -> String {
+        format!("{}-g{number}", self.name)
+    }
+
+    /// The inverse of [`Self::concrete`].
+    pub(crate) fn number_of(&self, concrete: &str) -> Option<u64> {
+        concrete.strip_prefix(&self.concrete(""))?.parse().ok().filter(|number| self.concrete(number) == concrete)
+    }
+
+    pub(crate) fn write_alias(&self, generation: &Generation) -> String {
+        format!("{}-g{}-write", self.name, generation.number)
+    }
+
+    /// The body of the request that creates a generation's index.
+    pub(crate) fn definition(&self, generation: &Generation) -> Value {
+        // Anything but an object is left for the server to refuse.
+        let (mut properties, mut settings) = (self.properties.clone(), self.settings.clone());
+        if let Some(properties) = properties.as_object_mut() {
+            properties.insert(HIDDEN.into(), json!({ "type": "keyword" }));
+        }
+        if let Some(settings) = settings.as_object_mut() {
+            if !settings.contains_key("number_of_replicas") {
+                settings.entry("auto_expand_replicas").or_insert("0-1".into());
+            }
+            // The version of a deleted document would otherwise turn its repair away for a minute. Views that
+            // disappear do not rely on it: they leave tombstones.
+            settings.insert("gc_deletes".into(), "-1".into());
+        }
+        json!({
+            "aliases": { self.write_alias(generation): { "is_write_index": true } },
+            "mappings": {
+                "_meta": { "foldline_projection": generation.projection },
+                "dynamic": false,
+                "properties": properties,
+            },
+            "settings": settings,
+        })
+    }
+}
