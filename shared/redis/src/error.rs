@@ -1,0 +1,30 @@
+//! What the server's errors mean to the engine.
+
+use foldline_engine::{Class, Error};
+use redis::{ErrorKind, RedisError};
+
+use crate::Client;
+
+/// Nothing that the server says is poison: it takes any bytes, and a view is checked before it is sent.
+pub(crate) fn sort(server: &Client, error: &RedisError) -> Error {
+    let (class, remedy) = match error.code() {
+        // The write script's own code.
+        Some("LOST") => (Class::Conflict, ""),
+        Some("NOAUTH" | "WRONGPASS") => (Class::Fatal, "; check the password in REDIS_URL or REDIS_PASSWORD_FILE"),
+        Some("NOPERM") => (Class::Fatal, "; grant that to the user in REDIS_URL"),
+        Some("OOM") => (Class::Transient, "; raise maxmemory or free some"),
+        None if error.kind() == ErrorKind::InvalidClientConfig => (Class::Fatal, "; check REDIS_URL"),
+        _ => (Class::Transient, ""),
+    };
+    let message = match error.code() {
+        // Of a pipeline's errors, this is the first.
+        Some(code) => format!("{server} answered {code} {}{remedy}", error.detail().unwrap_or_default()),
+        None => format!("{server} cannot be reached: {error}{remedy}"),
+    };
+    Error { class, message }
+}
+
+/// After a failover the old primary answers READONLY, and a new connection may find the new one.
+pub(crate) fn spoils_the_connection(error: &RedisError) -> bool {
+    matches!(error.code(), None | Some("READONLY" | "MASTERDOWN"))
+}

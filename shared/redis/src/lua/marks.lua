@@ -1,0 +1,1 @@
+return is_created() and redis.call('HGETALL', marks)
