@@ -6,7 +6,7 @@ use foldline_engine::Result;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisResult};
 
-use crate::error::{sort, spoils_the_connection};
+use crate::error::{first_of_pipeline, sort, spoils_the_connection};
 use crate::scripts;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ impl Client {
 
     /// Runs the commands in order on one connection, and so on one server. They must be safe to repeat.
     pub(crate) async fn pipeline<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T> {
-        self.attempt(commands).await.map_err(|error| {
+        self.attempt(commands).await.map_err(first_of_pipeline).map_err(|error| {
             if spoils_the_connection(&error) {
                 *self.open() = None;
             }
@@ -45,7 +45,7 @@ impl Client {
 
     async fn attempt<T: FromRedisValue>(&self, commands: &Pipeline) -> RedisResult<T> {
         let mut connection = self.connect().await?;
-        match commands.query_async(&mut connection).await {
+        match commands.query_async(&mut connection).await.map_err(first_of_pipeline) {
             Err(error) if error.code() == Some("NOSCRIPT") => {
                 scripts::load_all().exec_async(&mut connection).await?;
                 commands.query_async(&mut connection).await

@@ -17,7 +17,6 @@ pub(crate) fn sort(server: &Client, error: &RedisError) -> Error {
         _ => (Class::Transient, ""),
     };
     let message = match error.code() {
-        // Of a pipeline's errors, this is the first.
         Some(code) => format!("{server} answered {code} {}{remedy}", error.detail().unwrap_or_default()),
         None => format!("{server} cannot be reached: {error}{remedy}"),
     };
@@ -27,4 +26,10 @@ pub(crate) fn sort(server: &Client, error: &RedisError) -> Error {
 /// After a failover the old primary answers READONLY, and a new connection may find the new one.
 pub(crate) fn spoils_the_connection(error: &RedisError) -> bool {
     matches!(error.code(), None | Some("READONLY" | "MASTERDOWN"))
+}
+
+/// The library gives a pipeline's error no code unless it is one of the few that it knows.
+pub(crate) fn first_of_pipeline(error: RedisError) -> RedisError {
+    let errors = error.clone().into_server_errors();
+    errors.and_then(|errors| errors.first().map(|(_, first)| first.clone().into())).unwrap_or(error)
 }
