@@ -1,5 +1,6 @@
 //! Folds a whole category one stream after another, in memory that does not grow with the store.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use foldline_projection::{CompactString, Event};
@@ -14,6 +15,7 @@ pub(crate) struct Sweep {
     history: Arc<dyn History>,
     skips: Skips,
     monitor: Monitor,
+    writer_monitor: Monitor,
     after: (CompactString, u64),
     /// Streams that are read but not yet handed over. The last may have more events.
     folds: Vec<Fold>,
@@ -30,6 +32,7 @@ impl Sweep {
             history: step.wiring.history.clone(),
             skips: step.skips.clone(),
             monitor: Monitor::new(step.name()),
+            writer_monitor: step.monitor.clone(),
             after: (after_stream.into(), i64::MAX.unsigned_abs()),
             folds: Vec::new(),
             finished: false,
@@ -37,7 +40,7 @@ impl Sweep {
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Swept>> {
-        let Self { definition, history, skips, monitor, after, folds, finished } = self;
+        let Self { definition, history, skips, monitor, after, folds, finished, .. } = self;
         if *finished {
             return Ok(None);
         }
@@ -62,10 +65,18 @@ impl Sweep {
         Ok(Some((page, events)))
     }
 
-    /// Reads the next page while `work` deals with the last one.
+    /// Reads the next page while `work` deals with the last one. Whichever ends first waits patiently for the other.
     pub async fn next_page_during(&mut self, work: impl Future<Output = Result<()>>) -> Result<Option<Swept>> {
-        let monitor = self.monitor.clone();
-        Ok(tokio::try_join!(monitor.patiently(work), self.next_page())?.1)
+        let (reader, writer) = (self.monitor.clone(), self.writer_monitor.clone());
+        let (mut work, mut reading) = (pin!(work), pin!(self.next_page()));
+        tokio::select! {
+            biased;
+            worked = &mut work => {
+                worked?;
+                writer.patiently(reading).await
+            }
+            page = &mut reading => reader.patiently(work).await.and(page),
+        }
     }
 }
 
