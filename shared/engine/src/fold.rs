@@ -138,7 +138,13 @@ impl Fold {
                 .map_err(|panic| panic_message(&*panic))?
                 .map_err(|error| format!("the view is not JSON: {error}"))?,
         };
-        Ok(Change { id: split_stream(&self.stream).1.into(), version: self.version(), view, sums, repairs: None })
+        Ok(Change { view, sums, ..self.tombstone() })
+    }
+
+    /// This version, with nothing to show.
+    pub(crate) fn tombstone(&self) -> Change {
+        let id = split_stream(&self.stream).1.into();
+        Change { id, version: self.version(), view: None, sums: Sums::default(), repairs: None }
     }
 
     /// An estimate of the memory held. The state is measured only when the events since may have doubled it.

@@ -113,9 +113,8 @@ impl Verifier<'_> {
 
     async fn compare(&self, folds: &[Fold], entries: &[Entry]) -> Result<Vec<Option<Difference>>> {
         let Step { wiring, monitor, .. } = &*self.step;
-        // A view that cannot be made is expected to be absent.
-        let nothing = |fold: &Fold| wiring.definition.start(fold.stream().clone()).change();
-        let changes: Vec<_> = folds.iter().flat_map(|fold| fold.change().or_else(|_| nothing(fold))).collect();
+        // A view that cannot be made counts as absent. Its version still differs from that of a row that was lost.
+        let changes: Vec<_> = folds.iter().map(|fold| fold.change().unwrap_or_else(|_| fold.tombstone())).collect();
         let views = monitor.retry(SINK, || wiring.sink.as_stored(&wiring.generation, &changes)).await?;
         let expected = changes.into_iter().zip(views).map(|(change, view)| Entry {
             version: change.version,
