@@ -82,13 +82,18 @@ impl<R: Reaction> Reactor<R> {
     async fn handle_run(&self, stream: CompactString, run: Vec<Event>, skips: &Skips) -> Result<Option<CompactString>> {
         let monitor = Monitor::new(&self.name);
         let mut version = 0;
-        for event in &run {
+        for (index, event) in run.iter().enumerate() {
             version = event.version;
             let skipped = skips.get(&stream).is_some_and(|versions| versions.contains(&version));
             let acted = match skipped {
                 true => Ok(true),
                 false => monitor.retry("the handler", || self.handle(event)).await,
             };
+            if index == 0 && acted.is_ok() {
+                // Only the first event owed can be parked. Once it is recorded, nothing would come back to release it.
+                let passed = [(stream.clone(), version)];
+                monitor.retry(STORE, || self.ledger.park(&[], &passed)).await?;
+            }
             match acted {
                 Ok(false) => {}
                 Ok(true) => monitor.retry(STORE, || self.handled.record(&stream, version)).await?,
@@ -101,8 +106,6 @@ impl<R: Reaction> Reactor<R> {
                 Err(error) => return Err(error),
             }
         }
-        let passed = [(stream.clone(), version)];
-        monitor.retry(STORE, || self.ledger.park(&[], &passed)).await?;
         monitor.retry(STORE, || self.handled.record(&stream, version)).await?;
         Ok(Some(stream))
     }
