@@ -2,14 +2,12 @@ use std::collections::BTreeMap;
 
 use foldline_engine::{Batch, Progress, Result, Source, async_trait};
 use foldline_projection::Lane;
-use tokio::sync::watch;
 
 use crate::MemoryLog;
-use crate::log::Stored;
 
 /// Reads some partitions of a [`MemoryLog`], and waits for more events at their end.
 pub struct MemorySource {
-    log: watch::Receiver<Stored>,
+    log: MemoryLog,
     offsets: BTreeMap<i32, i64>,
     batch_events: usize,
     ends: bool,
@@ -18,7 +16,7 @@ pub struct MemorySource {
 impl MemoryLog {
     /// Reads the partitions that are keys of `offsets`, each from its offset.
     pub fn source(&self, offsets: BTreeMap<i32, i64>) -> MemorySource {
-        MemorySource { log: self.0.subscribe(), offsets, batch_events: usize::MAX, ends: false }
+        MemorySource { log: self.clone(), offsets, batch_events: usize::MAX, ends: false }
     }
 }
 
@@ -34,7 +32,7 @@ impl MemorySource {
     }
 
     fn take_what_is_there(&mut self) -> Option<Batch> {
-        let (stored, mut batch) = (self.log.borrow_and_update(), Batch::default());
+        let (stored, mut batch) = (self.log.stored(), Batch::default());
         let first = *self.offsets.values().min()? as usize;
         for (offset, event) in stored.events.iter().enumerate().skip(first) {
             if let Some(next) = self.offsets.get_mut(&MemoryLog::partition_of(&event.stream))
@@ -55,10 +53,12 @@ impl MemorySource {
 impl Source for MemorySource {
     async fn next(&mut self) -> Result<Option<Batch>> {
         loop {
+            let grown = self.log.grown.clone().notified_owned();
             let batch = self.take_what_is_there();
-            if batch.is_some() || self.ends || self.log.changed().await.is_err() {
+            if batch.is_some() || self.ends {
                 return Ok(batch);
             }
+            grown.await;
         }
     }
 }
