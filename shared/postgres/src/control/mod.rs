@@ -1,0 +1,58 @@
+//! Control goes through Postgres. Operators and runners meet in these tables, so the stock tools operate any projection.
+
+mod ledger;
+mod operations;
+mod registry;
+mod requests;
+mod status;
+mod trace;
+mod wait;
+
+use foldline_engine::Result;
+pub use ledger::{GenerationLedger, ReactionProgress};
+pub use operations::ParkedStream;
+pub use registry::{GenerationPlan, GenerationState, LanePlan, Locked, Plan, Registration};
+pub use requests::{Action, Findings, Request, RequestState};
+use serde::de::DeserializeOwned;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::types::Json;
+use sqlx::{PgPool, Postgres, Row, Transaction};
+pub use status::{PartitionLag, Phase, ProjectionState, ProjectionStatus, Rebuild, RelayStatus, Status};
+pub use trace::{Delivery, TracedEvent};
+
+use crate::Store;
+use crate::error::Classify;
+
+/// The registered projections and reactions of a store: what runners report, and what operators ask of them.
+#[derive(Clone)]
+pub struct Control {
+    store: Store,
+}
+
+impl Store {
+    /// The operator's side of this store.
+    pub fn control(&self) -> Control {
+        Control { store: self.clone() }
+    }
+}
+
+type Statement<'q> = Query<'q, Postgres, PgArguments>;
+
+impl Control {
+    /// Returns how many rows it changed.
+    async fn run(&self, statement: Statement<'_>) -> Result<u64> {
+        statement.execute(self.store.pool()).await.map(|done| done.rows_affected()).classify()
+    }
+
+    /// Runs a query that gives one JSON value, or no row.
+    async fn json<T: DeserializeOwned>(&self, query: Statement<'_>) -> Result<Option<T>> {
+        let row = query.fetch_optional(self.store.pool()).await.classify()?;
+        row.map(|row| row.try_get::<Json<T>, _>(0).map(|json| json.0)).transpose().classify()
+    }
+}
+
+/// A transaction whose locks end by themselves if this process freezes.
+pub(crate) async fn begin(pool: &PgPool) -> Result<Transaction<'static, Postgres>> {
+    pool.begin_with("begin; set local idle_in_transaction_session_timeout = '10s'").await.classify()
+}

@@ -1,0 +1,225 @@
+//! What an operator can do to a projection. Each call changes the bookkeeping, and the runner acts on it.
+
+use foldline_engine::{Error, Generations, Result};
+use foldline_projection::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep};
+
+use super::requests::{ABSENCE_LIMIT, POLL_INTERVAL};
+use super::{Control, Phase, Rebuild};
+use crate::store::storable;
+use crate::{TableSink, Tables};
+
+/// A stream that a projection or reaction has stopped on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ParkedStream {
+    /// The projection or reaction.
+    pub projection: String,
+    /// `<category>-<id>`.
+    pub stream: String,
+    /// The event that it cannot take.
+    pub version: u64,
+    /// That event's type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// That event's data, or `None` if it is too long to list.
+    pub data: Option<Box<RawValue>>,
+    /// What is wrong with it, or with the view after it.
+    pub reason: String,
+    /// When it first stopped on this event.
+    pub parked_at: Timestamp,
+    /// The seconds since then.
+    pub age_seconds: f64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Known {
+    pub is_reaction: bool,
+    in_place: bool,
+    paused: bool,
+    running: bool,
+    /// The version being built, if there is a rebuild.
+    building: Option<u32>,
+    serving: u32,
+    retired: Option<u32>,
+}
+
+impl Control {
+    pub(super) async fn known(&self, name: &str) -> Result<Known> {
+        if let Some(known) = self.json(sqlx::query(include_str!("known.sql")).bind(storable(name))).await? {
+            return Ok(known);
+        }
+        let names = sqlx::query("select to_json(array(select name from foldline.projections order by name))");
+        let names: Vec<String> = self.json(names).await?.unwrap_or_default();
+        Err(Error::fatal(format!("no projection is named {name:?}; the registered ones are: {}", names.join(", "))))
+    }
+
+    /// Stops a projection's writes until [`Control::resume`], across restarts. Its runners stop within a second.
+    pub async fn pause(&self, name: &str) -> Result<()> {
+        self.known(name).await?;
+        self.run(sqlx::query("update foldline.projections set paused = true where name = $1").bind(name))
+            .await
+            .map(drop)
+    }
+
+    /// Lets a projection go on, whether it was paused or halted by its parked streams.
+    pub async fn resume(&self, name: &str) -> Result<()> {
+        self.known(name).await?;
+        self.run(sqlx::query("update foldline.projections set paused = false where name = $1").bind(name)).await?;
+        self.end_halt(name).await
+    }
+
+    /// Lets a halted projection try again. It halts once more if it still has no room to park.
+    pub async fn end_halt(&self, name: &str) -> Result<()> {
+        let end = sqlx::query("update foldline.generations set halted = false where projection = $1 and halted");
+        self.run(end.bind(name)).await.map(drop)
+    }
+
+    /// Starts a rebuild, or joins the one under way, and returns its generation. With `hold` it stops before the switch.
+    pub async fn start_rebuild(&self, name: &str, hold: bool) -> Result<u64> {
+        let known = self.rebuildable(name).await?;
+        if hold && known.in_place {
+            return Err(Error::fatal(format!("{name} is rebuilt in place, so there is no switch to hold")));
+        }
+        let number = self.candidate(name, known.building.unwrap_or(known.serving), false).await?;
+        let hold =
+            sqlx::query("update foldline.generations set hold = true where number = $1 and state = 'building' and $2")
+                .bind(number as i64)
+                .bind(hold);
+        self.run(hold).await.map(|_| number)
+    }
+
+    /// Catches the previous generation up and switches back to it. Returns its number.
+    pub async fn start_rollback(&self, name: &str) -> Result<u64> {
+        let refuse = |why: String| Err(Error::fatal(format!("cannot roll {name} back: {why}")));
+        match self.rebuildable(name).await? {
+            Known { building: Some(_), .. } => refuse("a rebuild is under way; cancel it first".into()),
+            Known { in_place: true, .. } => refuse("it is rebuilt in place, so no earlier generation is kept".into()),
+            Known { retired: None, .. } => refuse("it has no earlier generation".into()),
+            Known { retired: Some(earlier), serving, .. } if earlier != serving => {
+                refuse(format!("its earlier generation belongs to version {earlier}; deploy that version instead"))
+            }
+            Known { serving, .. } => self.candidate(name, serving, true).await,
+        }
+    }
+
+    /// Lets a held rebuild switch. Returns its generation.
+    pub async fn promote(&self, name: &str) -> Result<u64> {
+        self.rebuildable(name).await?;
+        let promote = sqlx::query(
+            "update foldline.candidates set hold = false, state = case state when 'held' then 'building' else state end
+             where projection = $1 returning to_json(number)",
+        );
+        self.json(promote.bind(name)).await?.ok_or_else(|| Error::fatal(format!("{name} has no rebuild to promote")))
+    }
+
+    /// Ends a rebuild before its switch. The serving generation goes on as it was.
+    pub async fn cancel_rebuild(&self, name: &str) -> Result<()> {
+        match self.known(name).await? {
+            Known { building: None, in_place: true, .. } => {
+                Err(Error::fatal(format!("{name} is rebuilt in place, which cannot be cancelled once it has begun")))
+            }
+            Known { building: None, .. } => Err(Error::fatal(format!("{name} has no rebuild to cancel"))),
+            Known { building: Some(version), serving, .. } if version != serving => {
+                Err(Error::fatal(format!("version {version} of {name} needs this rebuild; stop that version instead")))
+            }
+            _ => self.run(sqlx::query("select foldline.drop_candidate($1)").bind(name)).await.map(drop),
+        }
+    }
+
+    /// Waits until a generation is serving and verified, or is held. In the second case, returns it.
+    pub async fn await_rebuild(
+        &self,
+        name: &str,
+        generation: u64,
+        progress: impl Fn(&Rebuild),
+    ) -> Result<Option<Rebuild>> {
+        let mut attended_at = Instant::now();
+        loop {
+            let status = self.outline().await?;
+            let projection = status.projections.into_iter().find(|each| each.name == name);
+            let projection = projection.ok_or_else(|| Error::fatal(format!("{name} was forgotten")))?;
+            match projection.rebuild.filter(|rebuild| rebuild.generation == generation) {
+                _ if status.rolled_back => {
+                    return Err(Error::conflict("the event store was rolled back; run `foldline rebuild --all`"));
+                }
+                None if projection.generation == generation => return Ok(None),
+                None => return Err(Error::fatal(format!("the rebuild of {name} was cancelled or replaced"))),
+                Some(rebuild) if matches!(rebuild.phase, Phase::Held | Phase::Failed) => return Ok(Some(rebuild)),
+                Some(Rebuild { phase: Phase::Halted, .. }) => {
+                    return Err(Error::fatal(format!(
+                        "the rebuild of {name} parked too many streams; see `foldline parked`"
+                    )));
+                }
+                Some(rebuild) if rebuild.attended => {
+                    attended_at = Instant::now();
+                    progress(&rebuild);
+                }
+                Some(_) if attended_at.elapsed() > ABSENCE_LIMIT => {
+                    return Err(Error::transient(format!(
+                        "{name} is paused or not running; its rebuild goes on when it runs"
+                    )));
+                }
+                Some(_) => {}
+            }
+            sleep(2 * POLL_INTERVAL).await;
+        }
+    }
+
+    /// If the store was rolled back, declares all read models void and has the topics read afresh. Otherwise does nothing.
+    pub async fn start_epoch(&self) -> Result<()> {
+        self.store.advance().await?;
+        self.run(sqlx::query("select foldline.start_epoch()")).await.map(drop)
+    }
+
+    /// The parked streams of one projection, or of all, oldest first. Those of a rebuild are among them.
+    pub async fn parked(&self, name: Option<&str>) -> Result<Vec<ParkedStream>> {
+        if let Some(name) = name {
+            self.known(name).await?;
+        }
+        Ok(self.json(sqlx::query(include_str!("parked.sql")).bind(name)).await?.unwrap_or_default())
+    }
+
+    /// Records that the projection passes the event that this stream is parked on, in all its later folds too.
+    /// Returns that event's version. Retry the stream afterwards.
+    pub async fn skip(&self, name: &str, stream: &str) -> Result<u64> {
+        self.known(name).await?;
+        let skip = sqlx::query(
+            "insert into foldline.skips (projection, stream, version)
+             select projection, stream, p.version from foldline.parked p join foldline.generations g on g.number = p.generation
+             where projection = $1 and stream = $2 and state <> 'retired' order by state <> 'serving' limit 1
+             on conflict (projection, stream, version) do update set skipped_at = now() returning to_json(version)",
+        );
+        let unparked = || Error::fatal(format!("{stream:?} is not parked in {name}; see `foldline parked`"));
+        self.json(skip.bind(name).bind(storable(stream))).await?.ok_or_else(unparked)
+    }
+
+    /// Deletes a stopped projection's registration and its Postgres tables. What it wrote elsewhere stays.
+    pub async fn forget(&self, name: &str) -> Result<()> {
+        if self.known(name).await?.running {
+            return Err(Error::fatal(format!("{name} is running, and would register again; stop it first")));
+        }
+        TableSink::new(&self.store, Tables::new()).retain(name, &[]).await?;
+        self.run(sqlx::query("delete from foldline.projections where name = $1").bind(name)).await.map(drop)
+    }
+
+    async fn rebuildable(&self, name: &str) -> Result<Known> {
+        match self.known(name).await? {
+            Known { is_reaction: true, .. } => {
+                Err(Error::fatal(format!("{name} is a reaction, which is never run again")))
+            }
+            Known { paused: true, .. } => {
+                Err(Error::fatal(format!("{name} is paused; run `foldline resume {name}` first")))
+            }
+            known => Ok(known),
+        }
+    }
+
+    async fn candidate(&self, name: &str, version: u32, reuse: bool) -> Result<u64> {
+        self.store.advance().await?;
+        let candidate = sqlx::query("select to_json(foldline.candidate_for($1, $2, $3))");
+        Ok(self.json(candidate.bind(name).bind(version as i32).bind(reuse)).await?.unwrap_or_default())
+    }
+}

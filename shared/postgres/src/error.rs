@@ -1,0 +1,43 @@
+use foldline_engine::{Class, Error, Result};
+
+/// Sorts what sqlx returns into the engine's classes.
+pub(crate) trait Classify<T> {
+    /// For a query on the store or the bookkeeping, where missing tables mean that nobody has migrated yet.
+    fn classify(self) -> Result<T>;
+}
+
+impl<T> Classify<T> for sqlx::Result<T> {
+    fn classify(self) -> Result<T> {
+        self.map_err(|error| classify(&error))
+    }
+}
+
+pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<String> {
+    Some(error.as_database_error()?.code()?.into_owned())
+}
+
+/// An undefined table, schema or function.
+pub(crate) fn is_undefined(error: &sqlx::Error) -> bool {
+    matches!(sqlstate(error).as_deref(), Some("42P01" | "3F000" | "42883"))
+}
+
+pub(crate) fn classify(error: &sqlx::Error) -> Error {
+    let Some(refusal) = error.as_database_error() else {
+        return Error::transient(match error {
+            sqlx::Error::PoolTimedOut => "Postgres: no connection within 3 s; it is down or busy".into(),
+            other => format!("Postgres: {other}"),
+        });
+    };
+    let (code, message) = (refusal.code().unwrap_or_default(), refusal.message());
+    let class = match (&*code, code.get(..2).unwrap_or_default()) {
+        _ if is_undefined(error) => return Error::transient(format!("Postgres: {message}; run `foldline migrate`")),
+        ("FL400", _) => return Error::fatal(message),
+        ("FL410", _) => return Error::conflict(message),
+        // Bad values, broken constraints, and rows too large for an index.
+        (_, "21" | "22" | "23" | "54") => Class::Poison,
+        // A wrong password, a missing privilege, or a table definition that is not SQL.
+        (_, "28" | "42") => Class::Fatal,
+        _ => Class::Transient,
+    };
+    Error { class, message: format!("Postgres: {message}") }
+}

@@ -1,0 +1,62 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use foldline_engine::{Error, Result, Secret};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Executor};
+
+use crate::Store;
+
+/// How to reach the Postgres that holds the event store.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Postgres")]
+pub struct Settings {
+    /// Such as postgres://user@host/database. For TLS, add ?sslmode=verify-full&sslrootcert=FILE
+    #[arg(long, env, hide_env_values = true, global = true, value_name = "URL")]
+    pub database_url: Option<Secret>,
+
+    /// A file that holds the password
+    #[arg(long, env, global = true, value_name = "FILE")]
+    pub database_password_file: Option<PathBuf>,
+
+    /// The most connections that this process opens
+    #[arg(long, env, global = true, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub database_pool_size: u32,
+}
+
+/// These only steady the plans. Foldline's queries all have an index, and a plan that was cached while a table was
+/// small, or compiled for a guess of millions of rows, would cost far more than it saves.
+const SESSION: &str = "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off; \
+    set max_parallel_workers_per_gather = 0; set default_transaction_isolation = 'read committed'; \
+    set client_min_messages = warning";
+
+impl Settings {
+    /// The defaults, with this URL.
+    pub fn at(url: &str) -> Self {
+        Self { database_url: Some(url.into()), database_password_file: None, database_pool_size: 10 }
+    }
+
+    /// A store that connects when it is first used, and again after any outage.
+    pub fn store(&self) -> Result<Store> {
+        let unset = || Error::fatal("DATABASE_URL is not set; it looks like postgres://user@host/database");
+        let url = self.database_url.as_ref().map(Secret::expose).filter(|url| !url.is_empty()).ok_or_else(unset)?;
+        let mut options: PgConnectOptions =
+            url.parse().map_err(|error| Error::fatal(format!("DATABASE_URL is not a Postgres URL: {error}")))?;
+        if let Some(password) = Secret::from_file_or(self.database_password_file.as_deref(), None)? {
+            options = options.password(password.expose());
+        }
+        if options.get_application_name().is_none() {
+            options = options.application_name("foldline");
+        }
+        let pool = PgPoolOptions::new()
+            .max_connections(self.database_pool_size)
+            .acquire_timeout(Duration::from_secs(3))
+            .acquire_slow_threshold(Duration::MAX)
+            // A dead connection fails its query, which every caller must survive anyway.
+            .test_before_acquire(false)
+            .after_connect(|connection, _| Box::pin(async { connection.execute(SESSION).await.map(drop) }))
+            .connect_lazy_with(options.disable_statement_logging());
+        Ok(Store::on(pool))
+    }
+}

@@ -1,0 +1,118 @@
+//! Keeps the journal up with the events, with one poll for all the readers in a process.
+
+use std::sync::Arc;
+use std::sync::{Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use foldline_engine::{Error, Monitor, Result, Witness};
+use foldline_projection::{Lane, Uuid};
+use sqlx::PgPool;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::Store;
+use crate::error::Classify;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// A pause is this share of the time since the last event, so a poll adds little to the gap that came before it.
+const QUIET_SHARE: u32 = 20;
+const HOLE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The end of the journal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub position: u64,
+    pub witness: Option<Witness>,
+    high_position: u64,
+    low_position: u64,
+    has_holes: bool,
+    more: bool,
+}
+
+impl Head {
+    /// No event of the lane lies after this.
+    pub fn end_of(&self, lane: Option<Lane>) -> u64 {
+        match lane {
+            Some(Lane::High) => self.high_position,
+            Some(Lane::Low) => self.low_position,
+            None => self.position,
+        }
+    }
+}
+
+/// `None` until the first poll. After an error the poller ends, and the next reader starts another.
+pub(crate) type Heads = watch::Receiver<Option<Result<Head>>>;
+
+#[derive(Default)]
+pub(crate) struct Poller(Mutex<Weak<watch::Sender<Option<Result<Head>>>>>);
+
+impl Store {
+    /// Gives a position to every event that was committed before the call, and returns the last position.
+    pub async fn advance(&self) -> Result<u64> {
+        loop {
+            let head = advance_once(&self.pool).await?;
+            if !head.more {
+                return Ok(head.position);
+            }
+        }
+    }
+
+    pub(crate) fn heads(&self) -> Heads {
+        let mut running = self.poller.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(sender) = running.upgrade() {
+            return sender.subscribe();
+        }
+        let (sender, receiver) = watch::channel(None);
+        let (sender, pool) = (Arc::new(sender), self.pool.clone());
+        *running = Arc::downgrade(&sender);
+        tokio::spawn(async move {
+            if let Err(error) = poll(&pool, &sender).await {
+                sender.send_replace(Some(Err(error)));
+            }
+        });
+        receiver
+    }
+}
+
+async fn poll(pool: &PgPool, sender: &watch::Sender<Option<Result<Head>>>) -> Result<()> {
+    let (mut last, mut moved_at) = (None::<Head>, Instant::now());
+    let (mut fence, mut holes_checked_at) = (None, Instant::now());
+    while !sender.is_closed() {
+        let head = Monitor::bounded("Postgres", advance_once(pool)).await?;
+        if last.is_none_or(|last| head.position > last.position) {
+            sender.send_replace(Some(Ok(head)));
+            (last, moved_at) = (Some(head), Instant::now());
+        } else if last.is_some_and(|last| head.witness != last.witness) {
+            return Err(Error::conflict("the event store has gone back in time"));
+        }
+        if head.has_holes && holes_checked_at.elapsed() >= HOLE_CHECK_INTERVAL {
+            fence = Monitor::bounded("Postgres", forget_holes(pool, fence)).await?;
+            holes_checked_at = Instant::now();
+        }
+        if !head.more {
+            sleep((moved_at.elapsed() / QUIET_SHARE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn advance_once(pool: &PgPool) -> Result<Head> {
+    let (position, id, high, low, has_holes, more): (i64, Option<Uuid>, i64, i64, bool, bool) =
+        sqlx::query_as("select * from foldline.advance()").fetch_one(pool).await.classify()?;
+    let [position, high_position, low_position] = [position, high, low].map(i64::unsigned_abs);
+    Ok(Head { position, witness: id.map(|id| Witness { position, id }), high_position, low_position, has_holes, more })
+}
+
+type Fence = (i64, String, String);
+
+/// Sets a fence if there is none, and otherwise tries to forget the holes below it.
+async fn forget_holes(pool: &PgPool, fence: Option<Fence>) -> Result<Option<Fence>> {
+    let Some(fence) = fence else {
+        return sqlx::query_as("select * from foldline.fence()").fetch_optional(pool).await.classify();
+    };
+    let forget =
+        sqlx::query_scalar("select foldline.forget_holes($1, $2, $3)").bind(fence.0).bind(&fence.1).bind(&fence.2);
+    let spent: bool = forget.fetch_one(pool).await.classify()?;
+    Ok((!spent).then_some(fence))
+}
