@@ -18,7 +18,8 @@ const PAGE_IDS: usize = 2000;
 /// Keeps each stream's view as one document, whose `_id` is the stream's id and whose `_source` is exactly the view.
 ///
 /// It also answers an API's reads of the serving generation: [`get`](Self::get), [`versions`](Self::versions) and
-/// [`search`](Self::search). Clones share their connections and refreshes.
+/// [`search`](Self::search). While no generation serves, these fail with a conflict rather than find nothing. Clones
+/// share their connections and refreshes.
 #[derive(Clone)]
 pub struct SearchSink {
     pub(crate) client: Client,
