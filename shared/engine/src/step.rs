@@ -101,7 +101,7 @@ impl Step {
                 before < LOAD_EVENTS
             };
             let count = wanted.iter().rev().take_while(fits).count();
-            self.skips = self.monitor.retry(STORE, || self.wiring.ledger.skips()).await?;
+            self.refresh_skips().await?;
             let folds = self.load(wanted.split_off(wanted.len() - count)).await?;
             self.witness_the_store().await?;
             let written = self.write_and_park(folds).await?;
@@ -109,6 +109,11 @@ impl Step {
             self.monitor.retry(STORE, || self.wiring.ledger.park(&[], &passed)).await?;
             written.into_iter().for_each(|fold| self.cache.put(fold));
         }
+        Ok(())
+    }
+
+    pub(crate) async fn refresh_skips(&mut self) -> Result<()> {
+        self.skips = self.monitor.retry(STORE, || self.wiring.ledger.skips()).await?;
         Ok(())
     }
 

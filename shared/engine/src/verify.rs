@@ -81,6 +81,9 @@ impl Verifier<'_> {
         let due = step.monitor.retry(STORE, || step.wiring.ledger.is_due(&next_events)).await?;
         // Read after asking what is due, so that all of it has had its chance to land.
         let entries = self.read(suspects.iter().map(|(stream, _)| stream)).await?;
+        // A writer may have honoured a skip that is newer than this verification.
+        self.step.refresh_skips().await?;
+        let step = &*self.step;
         let wanted = suspects.iter().zip(&entries).zip(due).map(|(((stream, version), entry), due)| {
             let too_old = due && entry.version <= *version;
             (step.wiring.definition.start(stream.clone()), (!too_old).then_some(entry.version))

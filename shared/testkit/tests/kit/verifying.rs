@@ -110,3 +110,15 @@ async fn generations_are_compared_only_where_they_are_at_the_same_version() {
     let report = compare_generations(&sink as &dyn Sink, "counter", &serving.wiring.generation, &next).await.unwrap();
     assert_eq!((report.streams, report.count, report.differences[0].row.as_str()), (39, 1, "counter-2"));
 }
+
+#[tokio::test]
+async fn a_skip_that_is_newer_than_the_verification_raises_no_alarm() {
+    let log = MemoryLog::default();
+    log.append_raw("counter-1", [Touch::Unreadable.stored()]);
+    let rig = log.project::<Touchy>(MemorySink::default()).await.unwrap();
+    let mut verifier = rig.step().await.unwrap();
+    rig.ledger.skip("counter-1", 1);
+    log.append("counter-1", [Touch::Counted(add(1))]);
+    rig.catch_up().await.unwrap();
+    assert_eq!(verify(&mut verifier, false, &|_| {}).await.unwrap().differences, []);
+}

@@ -44,10 +44,6 @@ impl Plot {
         Self { events }
     }
 
-    pub fn mends(&self, stream: &str) -> bool {
-        self.of(stream).any(|event| *event == Touch::Mended)
-    }
-
     fn of(&self, stream: &str) -> impl Iterator<Item = &Touch> {
         self.events.iter().filter(move |(name, _)| name == stream).map(|(_, event)| event)
     }

@@ -33,11 +33,11 @@ pub async fn live(seed: u64, diary: Diary) -> Diary {
         let version = world.projector.log.append_raw(stream, [event.stored()]);
         chaos.dice().note("append", &(stream, version, event));
         if chaos.dice().below(2) == 0 {
-            world.pass_time(&plot).await;
+            world.pass_time().await;
         }
     }
     for _ in 0..4 {
-        world.pass_time(&plot).await;
+        world.pass_time().await;
     }
     chaos.dice().healed = true;
     chaos.dice().note("healed", &());
@@ -69,13 +69,13 @@ impl World {
         world
     }
 
-    async fn pass_time(&mut self, plot: &Plot) {
+    async fn pass_time(&mut self) {
         let chaos = self.projector.chaos.clone();
         let pause = chaos.dice().milliseconds(0..300);
         sleep(pause).await;
         self.trouble_processes(&chaos);
         self.trouble_servers(&chaos);
-        self.operate(&chaos, plot);
+        self.operate(&chaos);
     }
 
     fn trouble_processes(&mut self, chaos: &Chaos) {
@@ -139,10 +139,10 @@ impl World {
         }
     }
 
-    fn operate(&self, chaos: &Chaos, plot: &Plot) {
+    fn operate(&self, chaos: &Chaos) {
         let (mut dice, mut requests) = (chaos.dice(), self.projector.requests.lock().unwrap());
         for parked in self.projector.rig.ledger.parked() {
-            if !plot.mends(&parked.stream) && dice.strikes("skip", 0.15) {
+            if dice.strikes("skip", 0.15) {
                 self.projector.rig.ledger.skip(&parked.stream, parked.version);
                 requests.push(Some(Request::Retry(parked.stream)));
             }
