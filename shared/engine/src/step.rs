@@ -102,7 +102,12 @@ impl Step {
             };
             let count = wanted.iter().rev().take_while(fits).count();
             self.refresh_skips().await?;
-            let folds = self.load(wanted.split_off(wanted.len() - count)).await?;
+            let mut some = wanted.split_off(wanted.len() - count);
+            // Checkpoints passed these streams' later events while they were parked, so a release must cover them.
+            for (_, until) in some.iter_mut().filter(|(fold, _)| self.skips.contains_key(fold.stream())) {
+                *until = None;
+            }
+            let folds = self.load(some).await?;
             self.witness_the_store().await?;
             let written = self.write_and_park(folds).await?;
             let passed: Vec<_> = written.iter().map(|fold| (fold.stream().clone(), fold.version())).collect();

@@ -78,3 +78,13 @@ async fn a_stream_that_a_former_owner_parks_after_it_was_mended_is_overtaken() {
     rig.step().await.unwrap().apply(Batch { doubtful, ..Batch::default() }).await.unwrap();
     assert_eq!(parked(), [("counter-stuck".into(), 3)]);
 }
+
+#[tokio::test]
+async fn a_redelivery_that_passes_a_skipped_event_leaves_no_later_one_behind() {
+    let log = MemoryLog::default();
+    append(&log, "1", Touch::Unreadable);
+    let (rig, sink) = project(&log).await;
+    rig.ledger.skip("counter-1", 3);
+    rig.step().await.unwrap().apply(Batch { events: log.events()[3..4].into(), ..Batch::default() }).await.unwrap();
+    assert_eq!((sink.view("1").unwrap()["count"].as_i64(), rig.ledger.parked()), (Some(51), vec![]));
+}
