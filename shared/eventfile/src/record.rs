@@ -74,7 +74,7 @@ pub(crate) struct Members<'a> {
     occurred_at: Option<Timestamp>,
     priority: Option<Lane>,
     #[serde(borrow)]
-    data: &'a RawValue,
+    data: Option<&'a RawValue>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
 }
@@ -84,7 +84,8 @@ impl Members<'_> {
     pub fn checked(self) -> Result<Record, String> {
         let Self { stream, version, id, kind, occurred_at, priority, data, metadata } = self;
         limits::check_stream(&stream)?;
-        storable::check_event(&kind, data.get(), metadata.map(RawValue::get))?;
+        let (data, metadata) = (data.map_or("{}", RawValue::get), metadata.map(RawValue::get));
+        storable::check_event(&kind, data, metadata)?;
         let occurred_at = occurred_at.map(storable::time).transpose()?;
         let (data, metadata) = (on_one_line(data), metadata.map(on_one_line));
         Ok(Record { stream, version, id, kind, occurred_at, priority, data, metadata })
@@ -100,8 +101,7 @@ fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D:
 }
 
 /// A JSON string cannot hold a raw line break, so every one is between tokens.
-fn on_one_line(json: &RawValue) -> String {
-    let text = json.get();
+fn on_one_line(text: &str) -> String {
     if text.contains('\n') || text.contains('\r') {
         text.split(['\n', '\r']).map(str::trim_ascii).collect()
     } else {

@@ -1,7 +1,7 @@
 //! Refuses what the store would refuse or change, so that the error can name a line.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::RangeInclusive;
 
 use foldline_projection::Timestamp;
 use foldline_projection::limits::{EVENT_BYTES, NAME_BYTES, NESTING_LEVELS};
@@ -11,13 +11,13 @@ const WHOLE_DIGITS: i64 = 131_072;
 const FRACTION_DIGITS: i64 = 16_383;
 
 /// From 0001-01-01 to the last whole day that a [`Timestamp`] holds.
-const TIMES_MICROS: Range<i64> = -62_135_596_800_000_000..253_402_128_000_000_000;
+const TIMES_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_128_000_000_000;
 
 /// Cuts a time to the microsecond.
 pub fn time(given: Timestamp) -> Result<Timestamp, String> {
     let micros = given.as_microsecond() - i64::from(given.subsec_nanosecond() % 1000 < 0);
     let cut = Timestamp::from_microsecond(micros).ok().filter(|_| TIMES_MICROS.contains(&micros));
-    cut.ok_or_else(|| format!("occurredAt: {given} is not from 0001-01-01 to 9999-12-29"))
+    cut.ok_or_else(|| format!("occurredAt: {given} is not between 0001-01-01 and 9999-12-30"))
 }
 
 /// `data` and `metadata` must be valid JSON.
@@ -56,8 +56,8 @@ struct Walk<'a> {
     bytes: usize,
     /// The keys of all the objects that are open.
     keys: Vec<Cow<'a, str>>,
-    /// For each open object or array, where its keys start.
-    open: Vec<usize>,
+    /// For each open object or array, the number of keys and of bytes before it.
+    open: Vec<(usize, usize)>,
     deepest: usize,
 }
 
@@ -95,16 +95,17 @@ impl<'a> Walk<'a> {
             _ => usize::from(!byte.is_ascii_whitespace()),
         };
         if let b'{' | b'[' = byte {
-            self.open.push(self.keys.len());
+            self.open.push((self.keys.len(), self.bytes - 1));
             self.deepest = self.deepest.max(self.open.len());
         } else if let b'}' | b']' = byte {
-            let first = self.open.pop().unwrap_or(0);
+            let (first, bytes_before) = self.open.pop().unwrap_or_default();
             let keys = &mut self.keys[first..];
             keys.sort_unstable_by(|left, right| (left.len(), left).cmp(&(right.len(), right)));
             if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
                 return Err(format!("the key \"{}\" is given twice", excerpt(&pair[0])));
             }
             self.keys.truncate(first);
+            self.check_if_id(self.bytes - bytes_before)?;
         }
         Ok(())
     }

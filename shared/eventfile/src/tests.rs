@@ -60,7 +60,7 @@ fn what_is_written_is_read_back() {
 fn a_bad_event_is_refused_by_line_and_cause() {
     for (bad, cause) in [
         (FIRST.replace("00Z", "00"), "occurredAt: failed to find offset"),
-        (FIRST.replace("2025", "0000"), "occurredAt: 0000-03-01T08:00:00Z is not from"),
+        (FIRST.replace("2025", "0000"), "occurredAt: 0000-03-01T08:00:00Z is not between"),
         (FIRST.replace("occurredAt", "occurred_at"), "occurred_at: unknown field"),
         (FIRST.replace(":1,", ":0,"), "version: invalid value"),
         (FIRST.replace(":1,", r#":1,"version":2,"#), "duplicate field `version`"),
@@ -87,6 +87,7 @@ fn each_limit_admits_its_figure_and_refuses_one_more() {
     let limits: [(usize, Data); _] = [
         (EVENT_BYTES, |bytes| format!(r#"{{"a":"{}"}}"#, r"\u0078".repeat(bytes - r#"T{"a": ""}"#.len()))),
         (64, |levels| format!(r#"{{"a":{}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1))),
+        (200, |bytes| format!(r#"{{"id":["{}"]}}"#, "x".repeat(bytes - 4))),
         (200, |bytes| format!(r#"{{"customerId":"{}"}}"#, "x".repeat(bytes))),
     ];
     for (limit, data) in limits {
