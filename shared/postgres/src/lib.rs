@@ -9,6 +9,7 @@ pub mod schemas;
 mod settings;
 mod store;
 mod tables;
+mod transfer;
 
 pub use settings::Settings;
 pub use sqlx;
@@ -16,3 +17,4 @@ pub use store::{
     Append, AppendError, AsOf, Command, DecideError, Decided, Feed, LoadError, Recorded, Store, StorePage,
 };
 pub use tables::{TableSink, Tables};
+pub use transfer::{ImportError, Imported};

@@ -17,7 +17,7 @@ use foldline_engine::{Error, Result};
 pub(crate) use live::events_of;
 pub use live::{AsOf, LoadError};
 pub use row::Recorded;
-pub(crate) use row::{event_from, recorded_from, storable};
+pub(crate) use row::{YEAR_2000_MICROS, event_from, recorded_from, storable};
 use sqlx::{ConnectOptions, Connection, PgPool};
 
 use crate::error::{Classify, classify};

@@ -41,8 +41,10 @@ pub(crate) fn recorded_from(row: &PgRow) -> sqlx::Result<Recorded> {
 }
 
 /// On the wire, a `timestamptz` counts microseconds from the year 2000.
+pub(crate) const YEAR_2000_MICROS: i64 = 946_684_800_000_000;
+
 fn time(row: &PgRow, column: usize) -> sqlx::Result<Timestamp> {
-    let micros = row.try_get_unchecked::<i64, _>(column)?.saturating_add(946_684_800_000_000);
+    let micros = row.try_get_unchecked::<i64, _>(column)?.saturating_add(YEAR_2000_MICROS);
     Timestamp::from_microsecond(micros).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 

@@ -1,0 +1,92 @@
+use foldline_engine::Error;
+use foldline_eventfile::{BadLine, Place, Record};
+use foldline_projection::limits;
+use serde::Serialize;
+use sqlx::postgres::PgArguments;
+use sqlx::query::QueryAs;
+use sqlx::{Executor, PgConnection, Postgres, query, query_as};
+
+use super::copy;
+use crate::Store;
+use crate::error::{Classify, classify, sqlstate};
+
+const ATTEMPTS: usize = 10;
+
+/// What an import did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Imported {
+    /// The events that were missing from the store.
+    pub stored: u64,
+    /// The events that it held already, just as the file has them.
+    pub already_stored: u64,
+}
+
+/// Why an import stored nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    /// An event is malformed, past a limit, out of sequence, or contradicts the store.
+    #[error(transparent)]
+    BadLine(#[from] BadLine),
+    /// Postgres failed. If that was during the commit, the file may be stored. Importing it again is safe.
+    #[error(transparent)]
+    Store(#[from] Error),
+}
+
+impl Store {
+    /// Stores those of a file's events that the store lacks, in one transaction and in bounded memory.
+    ///
+    /// `events` is a [`foldline_eventfile::Reader`], or anything made from one. They take their places in the store in
+    /// the file's order, except that each waits for its stream's earlier versions. Inline projections do not run.
+    pub async fn import(
+        &self,
+        events: impl Iterator<Item = Result<(Place, Record), BadLine>> + Send + 'static,
+    ) -> Result<Imported, ImportError> {
+        // However this ends, the connection closes, and that rolls back whatever is not committed.
+        let mut connection = self.pool().acquire().await.classify()?.detach();
+        connection.execute(include_str!("begin.sql")).await.classify()?;
+        let given = copy::stage(&mut connection, events).await?;
+        connection.execute(include_str!("place.sql")).await.classify()?;
+        for attempt in 0..ATTEMPTS {
+            if let Some(stored) = store_missing(&mut connection, attempt > 0).await? {
+                connection.execute("commit").await.classify()?;
+                return Ok(Imported { stored, already_stored: given - stored });
+            }
+            connection.execute("rollback to savepoint attempt").await.classify()?;
+        }
+        Err(Error::transient(format!("other writers got to the file's streams first, {ATTEMPTS} times")).into())
+    }
+}
+
+/// `None` means that the insert collided with another writer, or on an event id. The next attempt sees which.
+async fn store_missing(connection: &mut PgConnection, collided: bool) -> Result<Option<u64>, ImportError> {
+    // Imports run side by side, but one that has collided waits to run alone, or two could deadlock again and again.
+    let lock = if collided {
+        "savepoint attempt; select pg_advisory_xact_lock(hashtext('foldline.import'))"
+    } else {
+        "savepoint attempt; select pg_advisory_xact_lock_shared(hashtext('foldline.import'))"
+    };
+    connection.execute(lock).await.classify()?;
+    connection.execute(include_str!("streams.sql")).await.classify()?;
+    refuse(connection, query_as(include_str!("faults.sql")).bind(limits::CATEGORIES as i64)).await?;
+    if collided {
+        refuse(connection, query_as(include_str!("reused_id.sql"))).await?;
+    }
+    connection.execute("select foldline.admit_category(name) from pg_temp.new_categories").await.classify()?;
+    match query(include_str!("insert.sql")).execute(connection).await {
+        Ok(done) => Ok(Some(done.rows_affected())),
+        // A unique violation or a deadlock.
+        Err(error) if matches!(sqlstate(&error).as_deref(), Some("23505" | "40P01")) => Ok(None),
+        Err(error) => Err(classify(&error).into()),
+    }
+}
+
+/// Fails with the event, line and cause that the query finds, if it finds any.
+async fn refuse(
+    connection: &mut PgConnection,
+    fault: QueryAs<'static, Postgres, (i64, i64, String), PgArguments>,
+) -> Result<(), ImportError> {
+    let Some((event, line, cause)) = fault.fetch_optional(connection).await.classify()? else { return Ok(()) };
+    let place = Place { line: line.unsigned_abs(), event: event.unsigned_abs() };
+    Err(BadLine { place, cause: cause.replace(char::is_control, " ") }.into())
+}
