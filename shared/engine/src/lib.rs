@@ -40,5 +40,5 @@ pub use sink::{Change, Entry, Generation, Generations, Mark, Page, Sink};
 pub use source::{Batch, Source};
 pub use step::{Step, Wiring};
 pub use sweep::fill;
-pub use verify::{compare_generations, verify};
+pub use verify::{compare_generations, mend_stream, verify};
 pub use waiting::Waiter;

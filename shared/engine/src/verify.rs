@@ -31,6 +31,19 @@ pub async fn verify(step: &mut Step, repair: bool, checked: &(dyn Fn(u64) + Sync
     Ok(report)
 }
 
+/// Like [`verify`] with repair, for one stream. It also brings the stream up to date.
+pub async fn mend_stream(step: &mut Step, stream: CompactString) -> Result<Report> {
+    let mut verifier = Verifier { step, repair: true, report: Report::default() };
+    if split_stream(&stream).0 == verifier.step.wiring.definition.category {
+        verifier.report.streams = 1;
+        let entries = verifier.read([&stream].into_iter()).await?;
+        verifier.examine(entries.iter().map(|entry| (stream.clone(), entry.version)).collect()).await?;
+        verifier.step.apply(Batch { doubtful: vec![stream], ..Batch::default() }).await?;
+    }
+    verifier.step.save(None, Vec::new()).await?;
+    Ok(verifier.report)
+}
+
 struct Verifier<'a> {
     step: &'a mut Step,
     repair: bool,

@@ -146,9 +146,10 @@ begin
   return added;
 end $$;
 
--- Returns the serving generation.
+-- Returns the serving generation, if this version may write it.
 create function foldline.register(
-  new_name text, new_category text, new_version int, is_reaction boolean, is_in_place boolean, new_limit int
+  new_name text, new_category text, new_version int, is_reaction boolean, is_in_place boolean, from_kafka boolean,
+  new_limit int
 ) returns bigint language plpgsql as $$
 declare
   p foldline.projections;
@@ -163,8 +164,11 @@ begin
       '%L is registered with another category or kind of sink; choose another name, or run `foldline forget %s`',
       new_name, new_name);
   end if;
-  return coalesce((select number from foldline.generations where projection = new_name and state = 'serving'),
-                  foldline.add_generation(new_name, new_version, 'serving'));
+  if not exists (select from foldline.generations where projection = new_name) then
+    perform foldline.want_topics(foldline.add_generation(new_name, new_version, 'serving'), from_kafka);
+  end if;
+  return (select number from foldline.generations
+          where projection = new_name and state = 'serving' and version = new_version and not void);
 end $$;
 
 -- False if the store lacks one of the events, which stops every projection. A void generation proves nothing new.

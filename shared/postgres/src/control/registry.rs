@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldline_engine::{Error, Report, Result};
-use foldline_projection::{Lane, Uuid};
+use foldline_projection::{CompactString, Lane, Uuid};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{Postgres, Transaction};
@@ -24,6 +24,8 @@ pub struct Registration {
     pub is_reaction: bool,
     /// Its generations share one storage.
     pub in_place: bool,
+    /// A first registration waits for the relay to open its topics, instead of reading the store.
+    pub from_kafka: bool,
     /// It halts rather than park more streams than this.
     pub parked_limit: u32,
 }
@@ -114,8 +116,8 @@ impl Locked {
 }
 
 impl Control {
-    /// Registers a name if it is new, and returns the number and version of its serving generation.
-    pub async fn register(&self, new: &Registration) -> Result<(u64, u32)> {
+    /// Registers a name if it is new. Returns its serving generation, if this version may write that.
+    pub async fn register(&self, new: &Registration) -> Result<Option<u64>> {
         let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         if new.name.len() > 30 || !new.name.starts_with(char::is_alphabetic) || !new.name.bytes().all(plain) {
             return Err(Error::fatal(format!("the name {:?} must match [a-z][a-z0-9_]* in 30 bytes", new.name)));
@@ -123,19 +125,18 @@ impl Control {
         foldline_projection::limits::check_stream(&format!("{}-1", new.category)).map_err(Error::fatal)?;
         // So that a reaction starts after everything that is committed.
         self.store.advance().await?;
-        let number: i64 = sqlx::query_scalar("select foldline.register($1, $2, $3, $4, $5, $6)")
+        let number: Option<i64> = sqlx::query_scalar("select foldline.register($1, $2, $3, $4, $5, $6, $7)")
             .bind(&new.name)
             .bind(&new.category)
             .bind(new.version as i32)
             .bind(new.is_reaction)
             .bind(new.in_place)
+            .bind(new.from_kafka)
             .bind(i32::try_from(new.parked_limit).unwrap_or(i32::MAX))
             .fetch_one(self.store.pool())
             .await
             .classify()?;
-        let version =
-            self.field(number.unsigned_abs(), "select to_json(version) from foldline.generations where number = $1");
-        Ok((number.unsigned_abs(), version.await?))
+        Ok(number.map(i64::unsigned_abs))
     }
 
     /// Takes or renews the version's lease if it can, and reads the plan. `None` if the name is not registered.
@@ -254,9 +255,10 @@ impl Control {
         Ok(Locked { transaction, generations })
     }
 
-    /// Every stream that is parked in a generation.
-    pub async fn parked_names(&self, generation: u64) -> Result<Vec<String>> {
-        self.field(generation, "select to_json(array(select stream from foldline.parked where generation = $1))").await
+    /// Every stream that is parked in a generation, and the version that it stopped before.
+    pub async fn parked_in(&self, generation: u64) -> Result<Vec<(CompactString, u64)>> {
+        let query = "select to_json(array(select json_build_array(stream, version) from foldline.parked where generation = $1))";
+        self.field(generation, query).await
     }
 
     async fn field<T: serde::de::DeserializeOwned>(&self, generation: u64, query: &'static str) -> Result<T> {

@@ -79,6 +79,8 @@ pub struct ProjectionStatus {
     pub category: String,
     /// It acts on events, and has no read model.
     pub reaction: bool,
+    /// Its generations share one storage, so a rebuild has no switch.
+    pub in_place: bool,
     /// The version of the serving generation.
     pub version: u32,
     /// The serving generation.

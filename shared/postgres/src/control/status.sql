@@ -17,7 +17,7 @@ select json_build_object(
         or exists (select from foldline.leases where name = 'relay' and expires_at > now() - interval '1 day')),
   'projections', array(
     select json_build_object(
-      'name', p.name, 'category', p.category, 'reaction', p.reacts_to is not null,
+      'name', p.name, 'category', p.category, 'reaction', p.reacts_to is not null, 'inPlace', p.in_place,
       'version', g.version, 'generation', g.number,
       'earlierGeneration', (select max(number) from foldline.generations where projection = p.name and state = 'retired'),
       'state', case

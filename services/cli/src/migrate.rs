@@ -1,0 +1,48 @@
+use foldline::{ProjectorSettings, Result, ServerSettings, Servers, Service};
+
+use crate::{Outcome, output, reachable_store};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Create only the event store, for an application that has no use for the order read models
+    #[arg(long, env = "FOLDLINE_STORE_ONLY")]
+    pub store_only: bool,
+    #[command(flatten)]
+    pub servers: ServerSettings,
+    #[command(flatten)]
+    pub projector: ProjectorSettings,
+}
+
+impl Args {
+    /// The stock projectors whose servers are set.
+    pub fn stock_services(&self, servers: &Servers) -> Vec<Service> {
+        let search = servers.elasticsearch.as_ref().map(|_| search_projector::service());
+        let cache = servers.redis.as_ref().map(|_| cache_projector::service());
+        [Some(stats_projector::service()), search, cache].into_iter().flatten().filter(|_| !self.store_only).collect()
+    }
+
+    pub async fn migrate_store(&self, servers: &Servers) -> Result<()> {
+        servers.store.migrate().await?;
+        foldline::schemas::add_common(&servers.store).await?;
+        for (category, kind, avsc) in foldline_orders::SCHEMAS.iter().filter(|_| !self.store_only) {
+            foldline::schemas::add(&servers.store, category, kind, avsc).await?;
+        }
+        Ok(())
+    }
+}
+
+pub async fn main(args: Args) -> Outcome {
+    let servers = args.servers.servers()?;
+    reachable_store(&args.servers.postgres).await?;
+    args.migrate_store(&servers).await?;
+    for service in args.stock_services(&servers) {
+        service.register(&servers, &args.projector).await?;
+    }
+    let names = Vec::from_iter(servers.store.control().status().await?.projections.into_iter().map(|each| each.name));
+    output::line(format_args!(
+        "The store is ready. Projections: {}",
+        if names.is_empty() { "none".into() } else { names.join(", ") }
+    ))?;
+    Ok(true)
+}

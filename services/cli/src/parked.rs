@@ -1,0 +1,78 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use foldline::postgres::control::{Action, Control, ParkedStream};
+use indicatif::HumanDuration;
+
+use crate::Outcome;
+use crate::output::{Format, line, printable};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    /// List only this projection's
+    name: Option<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Fold parked streams again, after a fix is deployed
+    Retry {
+        /// The projection [default: all]
+        name: Option<String>,
+        /// The stream [default: all]
+        stream: Option<String>,
+    },
+    /// Have a projection pass the event that a stream is parked on, now and in every later fold
+    Skip {
+        /// The projection
+        name: String,
+        /// The stream
+        stream: String,
+    },
+}
+
+pub async fn main(control: &Control, args: Args) -> Outcome {
+    let (name, stream) = match args.command {
+        None => {
+            args.format.print(&control.parked(args.name.as_deref()).await?, |parked| list(parked))?;
+            return Ok(true);
+        }
+        Some(Command::Retry { name, stream }) => (name, stream),
+        Some(Command::Skip { name, stream }) => {
+            let version = control.skip(&name, &stream).await?;
+            eprintln!("{name} will pass version {version} of {}", printable(&stream));
+            (Some(name), Some(stream))
+        }
+    };
+    let chosen = async || {
+        let mut parked = control.parked(name.as_deref()).await?;
+        parked.retain(|each| stream.as_ref().is_none_or(|stream| *stream == each.stream));
+        anyhow::Ok(parked)
+    };
+    for projection in BTreeSet::from_iter(chosen().await?.into_iter().map(|each| each.projection)) {
+        control.ask(&projection, &Action::Retry(stream.clone()), drop).await?;
+    }
+    let left = chosen().await?;
+    args.format.print(&left, |left| list(left))?;
+    Ok(left.is_empty())
+}
+
+fn list(parked: &[ParkedStream]) -> std::io::Result<()> {
+    for each in parked {
+        let age = HumanDuration(Duration::try_from_secs_f64(each.age_seconds).unwrap_or_default());
+        let ParkedStream { projection, stream, version, kind, reason, .. } = each;
+        line(printable(&format!("{projection}: {stream}, for {age}, on version {version}")))?;
+        line(printable(&format!(
+            "  event:  {kind} {}",
+            each.data.as_ref().map_or("(too long to list)", |data| data.get())
+        )))?;
+        line(printable(&format!("  reason: {reason}")))?;
+    }
+    if parked.is_empty() { line("Nothing is parked.") } else { Ok(()) }
+}

@@ -1,0 +1,24 @@
+//! Keeps a searchable document for each order in Elasticsearch.
+
+use foldline::{Index, Service};
+use foldline_orders::OrderDocument;
+use serde_json::json;
+
+/// The projection `search`.
+pub fn service() -> Service {
+    Service::new("search-projector").project::<OrderDocument>("search", index())
+}
+
+/// The index behind the alias `orders`. Money stays exact in `_source`, and is compared as a double.
+pub fn index() -> Index {
+    let [keyword, text, long, double, date] =
+        ["keyword", "text", "long", "double", "date"].map(|kind| json!({ "type": kind }));
+    Index::new(
+        "orders",
+        json!({
+            "id": keyword, "customerId": keyword, "status": keyword, "currency": keyword,
+            "itemCount": long, "version": long, "total": double, "createdAt": date, "updatedAt": date,
+            "items": { "properties": { "productId": keyword, "name": text, "quantity": long, "unitPrice": double } },
+        }),
+    )
+}

@@ -1,0 +1,214 @@
+//! Publishes one lane, from its cursor until something goes wrong.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use foldline_engine::{Error, Monitor, Result, traces};
+use foldline_kafka::{Kafka, Publisher, Topics};
+use foldline_postgres::StorePage;
+use foldline_postgres::outbox::{Cursor, Ends, Published, Standing};
+use foldline_projection::{Lane, Uuid};
+use foldline_service::Shutdown;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{NAME, encoder};
+use crate::Servers;
+use crate::runner::{Precedence, Turn};
+
+/// The least time between saves of the cursor. A crash publishes this much again.
+const SAVE_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(super) struct Relay {
+    pub servers: Servers,
+    pub kafka: Kafka,
+    pub topics: Topics,
+    pub id: Uuid,
+    pub standing: watch::Sender<Option<Standing>>,
+    pub precedence: Precedence,
+    pub shutdown: Shutdown,
+}
+
+struct Session<'a> {
+    relay: &'a Relay,
+    lane: Lane,
+    monitor: &'a Monitor,
+    cursor: Cursor,
+    publisher: Publisher,
+    newest_schema: Option<i32>,
+    /// For each open topic, by category: the offsets that records have reached.
+    ends: BTreeMap<String, Ends>,
+    /// What is acknowledged beyond the cursor.
+    position: u64,
+    unsaved: Vec<Published>,
+}
+
+impl Relay {
+    pub async fn publish_lane(&self, lane: Lane, monitor: &Monitor) -> Result<()> {
+        let cursor = Monitor::bounded("Postgres", self.servers.store.relay_cursor(self.id, lane)).await?;
+        let (encoder, newest_schema) = Monitor::bounded("the schema registry", encoder::load(&self.servers)).await?;
+        let publisher = Publisher::new(&self.kafka, lane, encoder);
+        let (ends, position) = (Monitor::bounded("Postgres", cursor.ends()).await?, cursor.position());
+        let mut session = Session {
+            relay: self,
+            lane,
+            monitor,
+            cursor,
+            publisher,
+            newest_schema,
+            ends,
+            position,
+            unsaved: Vec::new(),
+        };
+        session.check_offsets().await?;
+        tokio::select! {
+            ended = session.run() => ended,
+            failed = self.look_after_topics(lane) => failed,
+        }
+    }
+
+    /// Runs beside the publishing, which must not wait for it. It shows an outage of Kafka even while nothing is sent.
+    async fn look_after_topics(&self, lane: Lane) -> Result<()> {
+        let (monitor, store) = (Monitor::new(NAME), &self.servers.store);
+        loop {
+            sleep(CHECK_INTERVAL).await;
+            let check = || async {
+                let cursor = store.relay_cursor(self.id, lane).await?;
+                cursor.prune().await?;
+                let open = cursor.ends().await?;
+                let (_, existing) = self.topics.list().await?;
+                for category in open.keys().filter(|category| !existing.contains_key(&self.kafka.topic(category, lane)))
+                {
+                    if self.topics.ends(&self.kafka.topic(category, lane)).await?.is_none() {
+                        return Err(self.reset(category, lane).await);
+                    }
+                }
+                Ok(())
+            };
+            monitor.retry("Kafka", check).await?;
+        }
+    }
+
+    /// Records that a topic has lost records, and returns the error that starts the lane again.
+    async fn reset(&self, category: &str, lane: Lane) -> Error {
+        let topic = self.kafka.topic(category, lane);
+        let lost =
+            Error::conflict(format!("Kafka: {topic} has lost records; its readers will catch up from the store"));
+        Monitor::bounded("Postgres", self.servers.store.reset_topic(category, lane)).await.err().unwrap_or(lost)
+    }
+}
+
+impl Session<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let relay = self.relay;
+        let mut feed = relay.servers.store.feed(self.position, None, Some(self.lane), None);
+        let mut standing = relay.standing.subscribe();
+        standing.mark_changed();
+        let (mut saved_at, mut turn) = (Instant::now() - SAVE_INTERVAL, Turn::default());
+        loop {
+            let next_page = async {
+                turn.comes().await;
+                feed.next_page().await
+            };
+            tokio::select! {
+                biased;
+                () = relay.shutdown.cancelled() => return self.save().await,
+                Ok(()) = standing.changed() => {
+                    let seen = standing.borrow_and_update().clone();
+                    self.keep_up_with(seen).await?;
+                    self.monitor.succeeded();
+                }
+                () = sleep_until(saved_at + SAVE_INTERVAL), if self.position > self.cursor.position() => {
+                    self.save().await?;
+                    saved_at = Instant::now();
+                }
+                page = next_page => {
+                    let page = page?.unwrap_or_default();
+                    turn = relay.precedence.after_batch(self.lane, page.events.len());
+                    self.publish(page).await?;
+                }
+            }
+        }
+    }
+
+    /// A topic that ends before what was published to it has been deleted or cut short.
+    async fn check_offsets(&self) -> Result<()> {
+        for (category, saved) in &self.ends {
+            let ends = self.relay.topics.ends(&self.relay.kafka.topic(category, self.lane)).await?.unwrap_or_default();
+            if saved.iter().any(|(partition, saved)| ends.get(partition).is_none_or(|end| end < saved)) {
+                return Err(self.relay.reset(category, self.lane).await);
+            }
+            self.monitor.beat();
+        }
+        Ok(())
+    }
+
+    async fn keep_up_with(&mut self, standing: Option<Standing>) -> Result<()> {
+        let Some(standing) = standing else { return Ok(()) };
+        if standing.newest_schema > self.newest_schema {
+            let loaded = Monitor::bounded("the schema registry", encoder::load(&self.relay.servers)).await?;
+            (self.publisher.encoder, self.newest_schema) = loaded;
+        }
+        // The standing may be older than a topic that was just opened, so it only says when to look.
+        if standing.open.get(&self.lane).map_or(0, Vec::len) < self.ends.len()
+            && Monitor::bounded("Postgres", self.cursor.ends()).await?.len() < self.ends.len()
+        {
+            return Err(Error::conflict("a topic was reset"));
+        }
+        for category in &standing.categories {
+            self.open(category).await?;
+        }
+        Ok(())
+    }
+
+    async fn open(&mut self, category: &str) -> Result<()> {
+        if !self.ends.contains_key(category) {
+            let ends = self.relay.topics.open(&self.relay.kafka.topic(category, self.lane)).await?;
+            Monitor::bounded("Postgres", self.cursor.open_topic(category, &ends)).await?;
+            self.ends.insert(category.into(), ends);
+            self.monitor.beat();
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, page: StorePage) -> Result<()> {
+        let (places, events): (Vec<_>, Vec<_>) =
+            page.events.into_iter().map(|each| ((each.position, each.stored_at), each.event)).unzip();
+        if let Some((witness, &(_, stored_at))) = page.witness.zip(places.first()) {
+            for run in events.chunk_by(|one, next| one.category() == next.category()) {
+                self.open(run[0].category()).await?;
+            }
+            let spans = traces::begin(|| "publish".into(), &events);
+            let acknowledged = self.publisher.publish(&events, (witness, stored_at), self.monitor).await?;
+            spans.end();
+            for ((event, (first_position, stored_at)), place) in events.iter().zip(places).zip(acknowledged) {
+                let (category, partition) = (event.category(), place.partition);
+                let Some(end) = self.ends.get_mut(category).map(|ends| ends.entry(partition).or_default()) else {
+                    continue;
+                };
+                if (0..*end).contains(&place.offset) {
+                    return Err(self.relay.reset(category, self.lane).await);
+                }
+                // A broker that drops a repeat may not say where the first copy is. It is at least one further on.
+                *end = place.offset.max(*end) + 1;
+                match self.unsaved.iter_mut().find(|span| span.partition == partition && span.category == category) {
+                    Some(span) => span.end_offset = *end,
+                    None => self.unsaved.push(Published {
+                        category: category.into(),
+                        partition,
+                        end_offset: *end,
+                        first_position,
+                        stored_at,
+                    }),
+                }
+            }
+        }
+        self.position = self.position.max(page.position);
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<()> {
+        Monitor::bounded("Postgres", self.cursor.save(self.position, &std::mem::take(&mut self.unsaved))).await
+    }
+}

@@ -1,0 +1,95 @@
+//! The outbox relay: publishes every stored event to Kafka, at least once and in its stream's order.
+//!
+//! Run any number. One holds a lease and works; the store refuses the progress of any other.
+
+mod encoder;
+mod lane;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use foldline_engine::{Class, Error, Monitor, Result};
+use foldline_kafka::Topics;
+use foldline_projection::{Lane, Uuid};
+use foldline_service::Shutdown;
+use lane::Relay;
+use prometheus::{IntGauge, register_int_gauge};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::Servers;
+use crate::runner::{Precedence, report_troubles, resign};
+
+const NAME: &str = "outbox-relay";
+const TICK: Duration = Duration::from_secs(1);
+
+static LEADER: LazyLock<IntGauge> = LazyLock::new(|| {
+    register_int_gauge!("foldline_relay_leader", "1 while this relay holds the lease").expect("it is registered once")
+});
+
+/// Runs until `shutdown`, or an error that needs a person. It waits out outages.
+pub async fn run(servers: &Servers, shutdown: Shutdown) -> Result<()> {
+    let kafka =
+        servers.kafka.clone().ok_or_else(|| Error::fatal("KAFKA_BROKERS is not set; it looks like host:9092"))?;
+    let (standing, _) = watch::channel(None);
+    let relay = Arc::new(Relay {
+        topics: Topics::new(&kafka)?,
+        kafka,
+        servers: servers.clone(),
+        id: Uuid::new_v4(),
+        standing,
+        precedence: Precedence::default(),
+        shutdown: shutdown.clone(),
+    });
+    let mut lanes = JoinSet::new();
+    let ended = shutdown.run_until_cancelled(contend(&relay, &mut lanes)).await;
+    // A saved cursor spares the next relay from publishing the same again.
+    let _ = timeout(Duration::from_secs(3), async { while lanes.join_next().await.is_some() {} }).await;
+    lanes.abort_all();
+    resign(&servers.store, relay.id).await;
+    ended.unwrap_or(Ok(()))
+}
+
+/// Keeps the lanes running while this relay holds the lease, and stopped while it does not.
+async fn contend(relay: &Arc<Relay>, lanes: &mut JoinSet<Result<()>>) -> Result<()> {
+    let (monitor, store) = (Monitor::new(NAME), &relay.servers.store);
+    LEADER.set(0);
+    loop {
+        let standing = monitor.retry("Postgres", || async {
+            report_troubles(store, NAME).await?;
+            store.relay_standing(relay.id).await
+        });
+        let standing = standing.await?;
+        foldline_service::set_ready(true);
+        LEADER.set(standing.leads.into());
+        match (standing.leads, lanes.is_empty()) {
+            (true, true) => {
+                tracing::info!("leading");
+                Lane::ALL.into_iter().for_each(|lane| drop(lanes.spawn(persist(relay.clone(), lane))));
+            }
+            (false, false) => {
+                tracing::info!("standing by");
+                lanes.shutdown().await;
+            }
+            _ => {}
+        }
+        relay.standing.send_replace(Some(standing));
+        tokio::select! {
+            Some(ended) = lanes.join_next() => ended.map_err(|panic| Error::fatal(format!("the relay crashed: {panic}")))??,
+            () = sleep(TICK) => {}
+        }
+    }
+}
+
+async fn persist(relay: Arc<Relay>, lane: Lane) -> Result<()> {
+    let monitor = Monitor::new(NAME);
+    loop {
+        match relay.publish_lane(lane, &monitor).await {
+            Err(error) if error.class != Class::Fatal && !relay.shutdown.is_cancelled() => {
+                monitor.back_off(&error).await
+            }
+            ended => return ended,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Runs one projection or reaction in one process.
+//!
+//! Twice a second it reads the plan from Postgres, works out which tasks should be running, and starts and stops them
+//! to match. A task that fails starts again from its checkpoint. So a crash, a rebalance, a loss and an operator's
+//! command all end in the same way.
+
+mod follower;
+mod job;
+mod keeper;
+mod precedence;
+mod requests;
+mod tasks;
+#[cfg(feature = "kafka")]
+mod topic;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldline_engine::{Class, Error, Monitor, Result};
+use foldline_postgres::Store;
+use foldline_postgres::control::Plan;
+use foldline_projection::Uuid;
+use foldline_service::Shutdown;
+pub(crate) use job::{Job, Work};
+#[cfg(feature = "kafka")]
+pub(crate) use precedence::{Precedence, Turn};
+use tasks::Task;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+const TICK: Duration = Duration::from_millis(500);
+/// The time that a follower gets to save its checkpoint and leave its group.
+const STOP_LIMIT: Duration = Duration::from_secs(4);
+/// A task that has run for this long has got over its last error.
+const RECOVERED_AFTER: Duration = Duration::from_secs(3);
+
+pub(crate) struct Runner {
+    job: Arc<Job>,
+    process: Uuid,
+    monitor: Monitor,
+    /// Each task that has not ended, and how to stop it.
+    running: HashMap<Task, Shutdown>,
+    ends: JoinSet<(Task, Result<()>)>,
+}
+
+impl Runner {
+    pub fn new(job: Job, process: Uuid) -> Self {
+        foldline_engine::metrics::start(&job.name);
+        let monitor = Monitor::new(&job.name);
+        Self { job: Arc::new(job), process, monitor, running: HashMap::new(), ends: JoinSet::new() }
+    }
+
+    pub async fn run(mut self, shutdown: &Shutdown) -> Result<()> {
+        let ended = shutdown.run_until_cancelled(self.supervise()).await;
+        self.running.values().for_each(Shutdown::cancel);
+        self.ends.join_all().await;
+        ended.unwrap_or(Ok(()))
+    }
+
+    async fn supervise(&mut self) -> Result<()> {
+        let mut registered = false;
+        loop {
+            match Monitor::bounded("Postgres", self.read_plan(&mut registered)).await {
+                Ok(Some(plan)) => {
+                    self.monitor.succeeded();
+                    foldline_service::set_ready(true);
+                    self.reconcile(tasks::wanted(&self.job, &plan));
+                }
+                Ok(None) => registered = false,
+                Err(error) if error.class == Class::Fatal => return Err(error),
+                Err(error) => self.monitor.report(&error),
+            }
+            // A task that is done changes the plan, so there is no point in waiting out the tick.
+            let ended = tokio::select! {
+                Some(ended) = self.ends.join_next() => Some(ended),
+                () = sleep(TICK) => None,
+            };
+            for ended in ended.into_iter().chain(std::iter::from_fn(|| self.ends.try_join_next())) {
+                let (task, result) =
+                    ended.map_err(|panic| Error::fatal(format!("{} crashed: {panic}", self.job.name)))?;
+                self.running.remove(&task);
+                result.map_err(|error| Error::fatal(format!("{}: {error}", self.job.name)))?;
+            }
+        }
+    }
+
+    async fn read_plan(&self, registered: &mut bool) -> Result<Option<Plan>> {
+        let job = &self.job;
+        if !*registered {
+            job.enrol().await?;
+            *registered = true;
+        }
+        report_troubles(&job.servers.store, &job.name).await?;
+        job.control.plan(&job.name, job.version(), self.process).await
+    }
+
+    fn reconcile(&mut self, wanted: Vec<Task>) {
+        self.running.iter().filter(|(task, _)| !wanted.contains(task)).for_each(|(_, stop)| stop.cancel());
+        for task in wanted {
+            self.running.entry(task.clone()).or_insert_with(|| {
+                let (job, stop) = (self.job.clone(), Shutdown::new());
+                self.ends.spawn(persist(job, task, stop.clone()));
+                stop
+            });
+        }
+    }
+}
+
+/// Performs a task until it is done, is stopped, or meets a fatal error.
+async fn persist(job: Arc<Job>, task: Task, stop: Shutdown) -> (Task, Result<()>) {
+    tracing::debug!(projection = job.name, ?task, "starting");
+    let restarts = Monitor::new(&job.name);
+    let attempts = async {
+        while !stop.is_cancelled() {
+            let mut attempt = Box::pin(job.perform(&task, &stop));
+            let ended = match timeout(RECOVERED_AFTER, &mut attempt).await {
+                Ok(ended) => ended,
+                Err(_) => {
+                    restarts.succeeded();
+                    restarts.patiently(attempt).await
+                }
+            };
+            match ended {
+                Err(error) if error.class != Class::Fatal => {
+                    stop.run_until_cancelled(restarts.back_off(&error)).await;
+                }
+                done => return done,
+            }
+        }
+        Ok(())
+    };
+    let overdue = async {
+        stop.cancelled().await;
+        sleep(if task.stops_by_itself() { STOP_LIMIT } else { Duration::ZERO }).await;
+    };
+    let result = tokio::select! {
+        result = attempts => result,
+        () = overdue => Ok(()),
+    };
+    (task, result)
+}
+
+/// Shows in the status what the loops of this name are waiting out.
+pub(crate) async fn report_troubles(store: &Store, name: &str) -> Result<()> {
+    let troubles =
+        Vec::from_iter(Monitor::all().iter().filter(|monitor| monitor.name() == name).filter_map(Monitor::trouble));
+    if troubles.is_empty() { Ok(()) } else { store.control().report_troubles(name, &troubles).await }
+}
+
+/// Gives up the process's leases. If that fails, they run out in a few seconds.
+pub(crate) async fn resign(store: &Store, process: Uuid) {
+    let _ = timeout(Duration::from_secs(1), store.control().resign(process)).await;
+}

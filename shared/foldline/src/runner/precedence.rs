@@ -1,0 +1,36 @@
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use foldline_projection::Lane;
+use tokio::time::{Instant, sleep_until};
+
+/// A batch this large means that its lane has a backlog.
+const BACKLOG_EVENTS: usize = 500;
+/// How long the low lane stands back after each such batch. It then takes one of its own, and so is never starved.
+const GIVE_WAY: Duration = Duration::from_millis(250);
+
+/// Lets the high lane go first. The lanes run side by side, and this matters only while both have a backlog.
+#[derive(Clone, Default)]
+pub(crate) struct Precedence(Arc<Mutex<Option<Instant>>>);
+
+impl Precedence {
+    /// Notes that a lane has taken a batch. Returns when it may take the next.
+    pub fn after_batch(&self, lane: Lane, events: usize) -> Turn {
+        let mut high_is_busy_until = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if lane == Lane::High && events >= BACKLOG_EVENTS {
+            *high_is_busy_until = Some(Instant::now() + GIVE_WAY);
+        }
+        Turn(high_is_busy_until.filter(|_| lane == Lane::Low && events > 0))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turn(Option<Instant>);
+
+impl Turn {
+    pub async fn comes(self) {
+        if let Some(at) = self.0.filter(|at| *at > Instant::now()) {
+            sleep_until(at).await;
+        }
+    }
+}

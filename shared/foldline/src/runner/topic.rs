@@ -1,0 +1,62 @@
+//! Follows one lane of a generation from Kafka.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldline_avro::same_schema;
+use foldline_engine::{Error, Result, async_trait};
+use foldline_kafka::{Seat, Subscription, TopicSource};
+use foldline_projection::Lane;
+use foldline_service::Shutdown;
+
+use super::Job;
+use crate::Servers;
+
+impl Job {
+    pub(super) async fn consume(&self, generation: u64, lane: Lane, stop: &Shutdown) -> Result<()> {
+        let kafka = self.servers.kafka.as_ref().ok_or_else(|| Error::fatal("KAFKA_BROKERS is not set"))?;
+        let mut worker = self.worker(generation).await?;
+        let batch_bytes = match lane {
+            // A reaction does I/O for each event, and must come back within the poll interval.
+            _ if self.sink().is_none() => 32 << 10,
+            Lane::High => 6 << 20,
+            // A short write of the low lane holds the rows of sums that the high lane needs only briefly.
+            Lane::Low => 512 << 10,
+        };
+        let subscription =
+            Subscription { name: self.name.clone(), generation, category: self.category.into(), lane, batch_bytes };
+        let seat = StoredSeat { servers: self.servers.clone(), subscription: subscription.clone() };
+        let mut source = TopicSource::join(kafka, subscription, Arc::new(seat))?;
+        let ended = self.follow(&mut *worker, lane, &mut source, stop).await;
+        source.leave().await;
+        ended
+    }
+}
+
+struct StoredSeat {
+    servers: Servers,
+    subscription: Subscription,
+}
+
+#[async_trait]
+impl Seat for StoredSeat {
+    async fn offsets(&self) -> Result<BTreeMap<i32, i64>> {
+        self.servers.store.control().offsets(self.subscription.generation, self.subscription.lane).await
+    }
+
+    async fn topic_lost_records(&self) -> Result<()> {
+        self.servers.store.reset_topic(&self.subscription.category, self.subscription.lane).await
+    }
+
+    /// Two schemas can fit the same bytes, so one is used only if the registry and the relay agree on it.
+    async fn schema(&self, id: u32) -> Result<Option<String>> {
+        let Ok(stored_id) = i32::try_from(id) else { return Ok(None) };
+        let published = self.servers.store.schemas_published_as(stored_id).await?;
+        let registered = match &self.servers.registry {
+            Some(_) if published.is_empty() => None,
+            Some(registry) => registry.schema(id).await?,
+            None => self.servers.store.schema(stored_id).await?,
+        };
+        Ok(registered.filter(|registered| published.iter().all(|published| same_schema(published, registered))))
+    }
+}

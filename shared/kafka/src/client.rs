@@ -1,0 +1,93 @@
+//! What every librdkafka client here has in common.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldline_engine::{Class, Error, Result};
+use foldline_projection::Lane;
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext};
+
+/// A cluster, and this installation's names on it.
+#[derive(Clone)]
+pub struct Kafka {
+    pub(crate) config: Arc<[(String, String)]>,
+    pub(crate) prefix: String,
+    pub(crate) partitions: i32,
+    pub(crate) replication_factor: Option<i32>,
+}
+
+const EVERY_CLIENT: [(&str, &str); 6] = [
+    ("client.id", "foldline"),
+    ("allow.auto.create.topics", "false"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("socket.keepalive.enable", "true"),
+    ("topic.metadata.refresh.interval.ms", "30000"),
+    ("enable.metrics.push", "false"),
+];
+
+impl Kafka {
+    /// `foldline.<category>.<lane>`, after the namespace if there is one.
+    pub fn topic(&self, category: &str, lane: Lane) -> String {
+        format!("{}.{category}.{lane}", self.prefix)
+    }
+
+    pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
+        &self,
+        own: &[(&str, &str)],
+        context: C,
+    ) -> Result<T> {
+        let mut config = ClientConfig::new();
+        for (key, value) in EVERY_CLIENT.iter().chain(own) {
+            config.set(*key, *value);
+        }
+        for (key, value) in self.config.iter() {
+            config.set(key, value);
+        }
+        config.create_with_context(context).map_err(|error| match error {
+            // Its own message would show the value, which may be a password.
+            KafkaError::ClientConfig(_, _, key, _) => {
+                Error::fatal(format!("Kafka: the setting {key} is unknown or has a bad value"))
+            }
+            other => Error::fatal(format!("Kafka: {other}")),
+        })
+    }
+}
+
+/// librdkafka explains a failed connection in a callback, and gives the call that suffers from it only a code.
+#[derive(Clone, Default)]
+pub(crate) struct Complaint(Arc<Mutex<Option<String>>>);
+
+impl ClientContext for Complaint {
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
+            // The timings in the tail would make each repeat look like news.
+            *lock(&self.0) = reason.split(" (after ").next().map(Into::into);
+        }
+    }
+}
+
+impl Complaint {
+    pub fn explain(&self, error: &KafkaError) -> Error {
+        match (classify(error), lock(&self.0).take()) {
+            (Error { class, .. }, Some(reason)) => Error { class, message: format!("Kafka: {reason}") },
+            (error, None) => error,
+        }
+    }
+}
+
+pub(crate) fn classify(error: &KafkaError) -> Error {
+    let class = match error.rdkafka_error_code() {
+        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord) => Class::Poison,
+        Some(Code::UnknownTopic | Code::UnknownPartition | Code::UnknownTopicOrPartition | Code::Fatal) => {
+            Class::Conflict
+        }
+        _ => Class::Transient,
+    };
+    let cause = error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| code.to_string());
+    Error { class, message: format!("Kafka: {cause}") }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldline_engine::{Error, Result};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+
+use crate::Kafka;
+use crate::client::Complaint;
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+impl ConsumerContext for Complaint {}
+
+/// Looks at topics, and creates those that are missing. One that exists is used as it is.
+#[derive(Clone)]
+pub struct Topics {
+    kafka: Kafka,
+    /// In no group, and assigned nothing. Unlike a producer, it does not keep asking about topics that are gone.
+    client: Arc<BaseConsumer<Complaint>>,
+}
+
+impl Topics {
+    /// It connects when it is first used.
+    pub fn new(kafka: &Kafka) -> Result<Self> {
+        Ok(Self { kafka: kafka.clone(), client: Arc::new(kafka.client(&[], Complaint::default())?) })
+    }
+
+    /// How many brokers there are, and the number of partitions of each topic that this client may see.
+    pub async fn list(&self) -> Result<(usize, BTreeMap<String, usize>)> {
+        let metadata = self.call(|client| client.fetch_metadata(None, TIMEOUT)).await?;
+        let topics = metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len()));
+        Ok((metadata.brokers().len(), topics.collect()))
+    }
+
+    /// The offset after the last record of each partition. `None` if there is no such topic.
+    pub async fn ends(&self, topic: &str) -> Result<Option<BTreeMap<i32, i64>>> {
+        let topic = topic.to_owned();
+        self.call(move |client| {
+            let metadata = client.fetch_metadata(Some(&topic), TIMEOUT)?;
+            let Some(found) = metadata.topics().first() else { return Ok(None) };
+            match found.error().map(Code::from) {
+                Some(Code::UnknownTopicOrPartition) => return Ok(None),
+                Some(code) => return Err(KafkaError::MetadataFetch(code)),
+                None => {}
+            }
+            let end = |partition| client.fetch_watermarks(&topic, partition, TIMEOUT).map(|(_, end)| (partition, end));
+            found.partitions().iter().map(|partition| end(partition.id())).collect::<KafkaResult<_>>().map(Some)
+        })
+        .await
+    }
+
+    /// Like [`Topics::ends`], but first creates the topic if it is missing.
+    pub async fn open(&self, topic: &str) -> Result<BTreeMap<i32, i64>> {
+        if let Some(ends) = self.ends(topic).await? {
+            return Ok(ends);
+        }
+        self.create(topic).await?;
+        // Brokers hear of a new topic, and elect its leaders, a moment after the controller answers.
+        for _ in 0..100 {
+            if let Ok(Some(ends)) = self.ends(topic).await {
+                return Ok(ends);
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Err(Error::transient(format!("Kafka: the new topic {topic} is not ready yet")))
+    }
+
+    async fn create(&self, topic: &str) -> Result<()> {
+        let replicas = match self.kafka.replication_factor {
+            Some(replicas) => replicas,
+            None => self.list().await?.0.clamp(1, 3) as i32,
+        };
+        // With three replicas or more, a write survives the loss of one broker and can be made without it.
+        let in_sync = if replicas >= 3 { "2" } else { "1" };
+        let new = NewTopic::new(topic, self.kafka.partitions, TopicReplication::Fixed(replicas))
+            .set("min.insync.replicas", in_sync);
+        let complaint = Complaint::default();
+        let admin: AdminClient<Complaint> = self.kafka.client(&[], complaint.clone())?;
+        let created = admin.create_topics([&new], &AdminOptions::new().request_timeout(Some(3 * TIMEOUT))).await;
+        tokio::task::spawn_blocking(move || drop(admin));
+        match created.map_err(|error| complaint.explain(&error))?.pop() {
+            Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
+                Err(Error::transient(format!("Kafka: cannot create the topic {topic}: {code}")))
+            }
+            _ => {
+                tracing::info!(topic, partitions = self.kafka.partitions, replicas, "created a topic");
+                Ok(())
+            }
+        }
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&BaseConsumer<Complaint>) -> KafkaResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let client = self.client.clone();
+        let blocking = move || {
+            let result = call(&client);
+            while client.poll(Duration::ZERO).is_some() {}
+            result.map_err(|error| Error::transient(client.context().explain(&error)))
+        };
+        tokio::task::spawn_blocking(blocking).await.map_err(Error::transient)?
+    }
+}

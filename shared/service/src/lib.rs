@@ -1,0 +1,15 @@
+//! What every service has: settings, structured logs, `/metrics`, `/healthz`, `/readyz`, and a clean exit.
+
+mod access;
+mod health;
+mod logs;
+mod process;
+mod settings;
+
+pub use access::{Access, AccessSettings, Role};
+pub use health::{listen, probes, set_ready};
+pub use logs::start_logs;
+pub use process::run;
+pub use settings::{LogFormat, Settings};
+/// Cancelled when the process is asked to end.
+pub use tokio_util::sync::CancellationToken as Shutdown;

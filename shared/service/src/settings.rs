@@ -1,0 +1,32 @@
+use std::net::SocketAddr;
+
+/// The settings that every service has.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Service")]
+pub struct Settings {
+    /// Where /metrics, /healthz and /readyz listen. Port 0 picks a free one, which is logged
+    #[arg(long, env = "FOLDLINE_METRICS_ADDR", default_value = "127.0.0.1:0", value_name = "ADDR")]
+    pub metrics_addr: SocketAddr,
+
+    /// What to log, such as debug or info,sqlx=warn
+    #[arg(long, env = "FOLDLINE_LOG", default_value = "info", value_name = "FILTER")]
+    pub log: String,
+
+    /// How to log [default: text on a terminal, and otherwise json]
+    #[arg(long, env = "FOLDLINE_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+
+    /// /healthz fails once a loop has not turned for this long. Waiting for a server takes up to 30 s a turn
+    #[arg(long, env = "FOLDLINE_STUCK_SECONDS", default_value_t = 90, value_name = "SECONDS")]
+    pub stuck_seconds: u64,
+}
+
+/// How log lines are written to standard error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// An object a line
+    Json,
+    /// For people
+    Text,
+}
