@@ -1,5 +1,8 @@
 //! The `foldline` command line.
 
+mod export;
+mod generate;
+mod import;
 mod migrate;
 mod output;
 mod parked;
@@ -44,6 +47,12 @@ enum Command {
     Migrate(migrate::Args),
     /// Migrate, then run in one process every service whose servers are set
     Run(run::Args),
+    /// Store the events of a file that the store lacks. A file with a bad line stores nothing
+    Import(On<import::Args>),
+    /// Write every stored event to standard output as JSON Lines, in the store's order
+    Export(On<export::Args>),
+    /// Invent an order history, as an event file on standard output or as live traffic
+    Generate(On<generate::Args>),
     /// Wait until everything committed so far can be queried in every projection
     Wait(On<status::WaitArgs>),
     /// Show each projection's state, lag and parked streams
@@ -138,6 +147,9 @@ async fn perform(command: Command) -> Outcome {
     match command {
         Command::Run(_) => unreachable!("it has a runtime of its own"),
         Command::Migrate(args) => migrate::main(args).await,
+        Command::Import(on) => on.store(import::main).await,
+        Command::Export(on) => on.store(export::main).await,
+        Command::Generate(on) => generate::main(on.args, &on.postgres).await,
         Command::Wait(on) => on.control(status::wait).await,
         Command::Status(on) => on.control(status::show).await,
         Command::Rebuild(on) => on.control(rebuild::rebuild).await,
