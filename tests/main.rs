@@ -1,0 +1,5 @@
+//! Real processes against real servers, a module for each topic. `cargo xtask test` runs them.
+//!
+//! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
+
+mod harness_checks;
