@@ -3,3 +3,4 @@
 //! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
 
 mod harness_checks;
+mod sinks;
