@@ -1,4 +1,5 @@
 use std::net::{SocketAddr, TcpListener};
+use std::pin::Pin;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,13 +9,29 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use foldline_engine::{Error, Monitor, Result};
+use prometheus::proto::MetricFamily;
 
+type Measure = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Vec<MetricFamily>> + Send>> + Send + Sync>;
+
+static MEASURE: OnceLock<Measure> = OnceLock::new();
 static READY: AtomicBool = AtomicBool::new(false);
 pub(crate) static STUCK_AFTER: OnceLock<Duration> = OnceLock::new();
 
 /// Sets what `/readyz` answers. A service calls it once it has started its work.
 pub fn set_ready(ready: bool) {
     READY.store(ready, Ordering::Relaxed);
+}
+
+/// Adds metrics that are measured anew for each scrape, on the caller's runtime. A process has one such source: the first.
+pub fn measure_at_scrape<F>(measure: impl Fn() -> F + Send + Sync + 'static)
+where
+    F: Future<Output = Vec<MetricFamily>> + Send + 'static,
+{
+    let runtime = tokio::runtime::Handle::current();
+    let _ = MEASURE.set(Box::new(move || {
+        let task = runtime.spawn(measure());
+        Box::pin(async { task.await.unwrap_or_default() })
+    }));
 }
 
 /// `/healthz`, `/readyz` and `/metrics`, which need no token.
@@ -61,6 +78,10 @@ async fn readyz() -> (StatusCode, &'static str) {
 }
 
 async fn metrics() -> impl IntoResponse {
-    let text = prometheus::TextEncoder::new().encode_to_string(&prometheus::gather());
+    let mut families = prometheus::gather();
+    if let Some(measure) = MEASURE.get() {
+        families.extend(measure().await);
+    }
+    let text = prometheus::TextEncoder::new().encode_to_string(&families);
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR))
 }

@@ -7,7 +7,7 @@ mod process;
 mod settings;
 
 pub use access::{Access, AccessSettings, Role};
-pub use health::{listen, probes, set_ready};
+pub use health::{listen, measure_at_scrape, probes, set_ready};
 pub use logs::start_logs;
 pub use process::run;
 pub use settings::{LogFormat, Settings};
