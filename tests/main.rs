@@ -3,4 +3,5 @@
 //! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
 
 mod harness_checks;
+mod import;
 mod sinks;
