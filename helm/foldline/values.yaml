@@ -100,7 +100,7 @@ migration:
 # `helm test` passes once every projection has applied all that was stored before it began.
 test:
   command: [foldline, wait, --timeout, "120"]
-  uses: [elasticsearch, redis]
+  uses: []
 
 monitoring:
   # The first two need the Prometheus Operator. `labels` are those that it, or Grafana's sidecar, selects by.
