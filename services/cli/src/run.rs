@@ -1,7 +1,8 @@
 use std::process::ExitCode;
 
 use foldline::engine::Monitor;
-use foldline::{Result, Shutdown, process};
+use foldline::process::{Access, AccessSettings};
+use foldline::{Result, Shutdown, Uuid, process};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 
@@ -13,6 +14,8 @@ pub struct Args {
     #[command(flatten)]
     migrate: migrate::Args,
     #[command(flatten)]
+    access: AccessSettings,
+    #[command(flatten)]
     process: process::Settings,
 }
 
@@ -23,6 +26,7 @@ pub fn main(args: Args) -> ExitCode {
 async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
     let Args { migrate, .. } = args;
     let servers = migrate.servers.servers()?;
+    let _access = access(&args.access)?;
     let migrated = async { Monitor::new("migrate").retry("Postgres", || migrate.migrate_store(&servers)).await };
     if shutdown.run_until_cancelled(migrated).await.transpose()?.is_none() {
         return Ok(());
@@ -38,4 +42,14 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
         services.push(async move { service.run(&servers, &migrate.projector, shutdown).await }.boxed_local());
     }
     try_join_all(services).await.map(drop)
+}
+
+/// Makes a token if none is set. It is printed rather than logged, since logs are collected and kept.
+fn access(settings: &AccessSettings) -> Result<Access> {
+    if settings.token_file.is_some() || settings.token.as_ref().is_some_and(|token| !token.expose().is_empty()) {
+        return settings.access();
+    }
+    let token = Uuid::new_v4().simple().to_string();
+    println!("FOLDLINE_TOKEN is not set, so this run has its own: {token}");
+    AccessSettings { token: Some(token.as_str().into()), ..settings.clone() }.access()
 }
