@@ -156,7 +156,8 @@ impl Fold {
     }
 }
 
-fn panic_message(panic: &(dyn Any + Send)) -> String {
+/// Why a stream is parked, given what `catch_unwind` caught from its fold.
+pub fn panic_message(panic: &(dyn Any + Send)) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
     format!("the projection panicked: {}", text.unwrap_or("no message"))
 }

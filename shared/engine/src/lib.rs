@@ -27,7 +27,7 @@ mod waiting;
 pub use async_trait::async_trait;
 pub use difference::{Difference, DifferenceKind, Field, Report};
 pub use error::{Class, Error, Result};
-pub use fold::{Definition, Fold, Skips};
+pub use fold::{Definition, Fold, Skips, panic_message};
 pub use follow::{Worker, follow};
 pub use history::{History, Span, Witness};
 pub use ledger::{Checkpoint, Ledger, Parked, Progress};

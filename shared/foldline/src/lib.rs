@@ -7,10 +7,12 @@
 //! | Live | [`Store::live`] |
 //! | Inline | [`Store::with_inline`] |
 //! | Async, from Kafka or straight from Postgres | [`Service::project`] |
+//! | In memory | [`InMemory::project`], or [`InMemory::fold`] for one value over all streams |
 //!
 //! The features `kafka` (on by default), `elasticsearch`, `redis` and `testkit` each add an adapter.
 
 mod destination;
+mod memory;
 #[cfg(feature = "kafka")]
 pub mod relay;
 mod runner;
@@ -36,6 +38,7 @@ pub use foldline_redis::{self as redis, Hashes};
 pub use foldline_service::{self as process, Shutdown};
 #[cfg(feature = "testkit")]
 pub use foldline_testkit as testkit;
+pub use memory::{InMemory, Snapshot, Views};
 pub use servers::{ServerSettings, Servers};
 pub use service::{ProjectorSettings, Service, main_with};
 /// For deriving on events and views: `#[serde(crate = "foldline::serde")]`.
