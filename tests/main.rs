@@ -5,3 +5,4 @@
 mod harness_checks;
 mod import;
 mod sinks;
+mod toolkit;
