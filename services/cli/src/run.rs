@@ -17,6 +17,8 @@ pub struct Args {
     access: AccessSettings,
     #[command(flatten)]
     process: process::Settings,
+    #[command(flatten)]
+    console: foldline_console::Settings,
 }
 
 pub fn main(args: Args) -> ExitCode {
@@ -26,7 +28,7 @@ pub fn main(args: Args) -> ExitCode {
 async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
     let Args { migrate, .. } = args;
     let servers = migrate.servers.servers()?;
-    let _access = access(&args.access)?;
+    let access = access(&args.access)?;
     let migrated = async { Monitor::new("migrate").retry("Postgres", || migrate.migrate_store(&servers)).await };
     if shutdown.run_until_cancelled(migrated).await.transpose()?.is_none() {
         return Ok(());
@@ -41,6 +43,8 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
         let (servers, shutdown) = (migrate.servers.servers()?, shutdown.clone());
         services.push(async move { service.run(&servers, &migrate.projector, shutdown).await }.boxed_local());
     }
+    let store = migrate.servers.postgres.store()?;
+    services.push(foldline_console::serve(store, &args.console, access, shutdown)?.boxed_local());
     try_join_all(services).await.map(drop)
 }
 

@@ -5,6 +5,7 @@
 mod api;
 mod guard;
 mod metrics;
+mod page;
 mod refusal;
 mod registry;
 mod status;
@@ -48,6 +49,7 @@ pub fn serve(
     measure_at_scrape(move || metrics::measure(measured.clone()));
 
     let routes = Router::new()
+        .merge(page::routes())
         .nest("/api", api::routes())
         .merge(registry::routes())
         .fallback(refusal::no_such_path)
