@@ -6,6 +6,7 @@ mod import;
 mod migrate;
 mod output;
 mod parked;
+mod plan;
 mod rebuild;
 mod run;
 mod schema;
@@ -77,6 +78,8 @@ enum Command {
     Trace(On<trace::Args>),
     /// Add, check and list the Avro schemas of event types
     Schema(On<schema::Args>),
+    /// Work out the replicas and partitions that keep the wait under a target, and the time to drain a backlog
+    Plan(On<plan::Args>),
     /// Print a completion script for a shell
     Completions {
         /// Which shell
@@ -169,6 +172,7 @@ async fn perform(command: Command) -> Outcome {
         }
         Command::Trace(on) => on.control(trace::main).await,
         Command::Schema(on) => on.store(schema::main).await,
+        Command::Plan(on) => plan::main(on.args, &on.postgres).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "foldline", &mut script);

@@ -75,13 +75,10 @@ async fn apply(worker: &mut dyn Worker, batch: Batch) -> Result<()> {
     worker.apply(batch).await?;
     spans.end();
 
-    let name = [worker.name()];
-    metrics::EVENTS.with_label_values(&name).inc_by(events as u64);
-    metrics::BATCH_EVENTS.with_label_values(&name).observe(events as f64);
-    metrics::BATCH_SECONDS.with_label_values(&name).observe(started.elapsed().as_secs_f64());
+    metrics::count_batch(worker.name(), events, started.elapsed().as_secs_f64());
     if let Some(stored_at) = stored_at {
         let seconds = Timestamp::now().duration_since(stored_at).as_secs_f64();
-        metrics::COMMIT_TO_VISIBLE.with_label_values(&name).observe(seconds.max(0.0));
+        metrics::COMMIT_TO_VISIBLE.with_label_values(&[worker.name()]).observe(seconds.max(0.0));
     }
     Ok(())
 }
