@@ -5,5 +5,6 @@
 mod console;
 mod harness_checks;
 mod import;
+mod open;
 mod sinks;
 mod toolkit;

@@ -1,8 +1,9 @@
-//! What every service has: settings, structured logs, `/metrics`, `/healthz`, `/readyz`, and a clean exit.
+//! What every service has: settings, structured logs, traces, `/metrics`, `/healthz`, `/readyz`, and a clean exit.
 
 mod access;
 mod health;
 mod logs;
+mod otlp;
 mod process;
 mod settings;
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 use foldline_engine::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::otlp::Exporter;
 use crate::{Settings, Shutdown, health, logs};
 
 /// Nothing is lost by leaving before the work is done, so a server that hangs cannot hold up an exit.
@@ -31,6 +32,7 @@ fn try_run<F: Future<Output = Result<()>>>(
     work: impl FnOnce(Shutdown) -> F,
 ) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::fatal)?;
+    let exporter = Exporter::start(name, settings, runtime.handle())?;
     let result = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::fatal)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::fatal)?;
@@ -51,6 +53,9 @@ fn try_run<F: Future<Output = Result<()>>>(
             () = told_to_end => Ok(()),
         }
     });
+    if let Some(exporter) = exporter {
+        exporter.flush();
+    }
     runtime.shutdown_background();
     result
 }

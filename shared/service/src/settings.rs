@@ -1,5 +1,7 @@
 use std::net::SocketAddr;
 
+use foldline_engine::Secret;
+
 /// The settings that every service has.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -20,6 +22,14 @@ pub struct Settings {
     /// /healthz fails once a loop has not turned for this long. Waiting for a server takes up to 30 s a turn
     #[arg(long, env = "FOLDLINE_STUCK_SECONDS", default_value_t = 90, value_name = "SECONDS")]
     pub stuck_seconds: u64,
+
+    /// An OpenTelemetry collector's OTLP/HTTP address, such as `http://host:4318`. Without one, no span is made
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", hide_env_values = true, value_name = "URL")]
+    pub otlp_endpoint: Option<Secret>,
+
+    /// The service that spans belong to [default: the program's name]
+    #[arg(long, env = "OTEL_SERVICE_NAME", value_name = "NAME")]
+    pub otlp_service_name: Option<String>,
 }
 
 /// How log lines are written to standard error.
