@@ -6,10 +6,10 @@ import { compact, count, duration } from "./format.js";
 const WINDOW_SECONDS = 120;
 const SHORTEST_WINDOW_SECONDS = 30;
 /** Checkpoints move about once a second, so a rate over less than a few would flicker. */
-const RATE_SECONDS = 4;
+const RATE_SECONDS = 4.5;
 const COLOURS = 6;
 const RATE_SCALES = [1, 2, 3, 4, 5, 6, 7, 8].flatMap((power) => [1, 2, 4, 6].map((step) => step * 10 ** power));
-const LAG_SCALES = [1, 2, 4, 10, 30, 60, 120, 240, 600, 1800, 3600, 7200, 14400, 43200, 86400];
+const LAG_SCALES = [1, 2, 4, 6, 10, 20, 30, 60, 120, 240, 600, 1800, 3600, 7200, 14400, 43200, 86400];
 
 let samples = [];
 
@@ -25,7 +25,7 @@ export function record(status) {
     published: slowest(Object.values(status.relay?.positions ?? {})),
     applied: slowest(status.projections.map((each) => each.position)),
   };
-  const earlier = samples.find((sample) => at - sample.at < RATE_SECONDS + 0.5);
+  const earlier = samples.find((sample) => at - sample.at > RATE_SECONDS / 2 && at - sample.at < RATE_SECONDS);
   const rate = (name) => Math.max(0, positions[name] - earlier?.positions[name]) / (at - earlier?.at);
   const rates = Object.fromEntries(Object.keys(positions).map((name) => [name, rate(name)]));
   const lags = new Map(status.projections.map((each) => [each.name, each.lagSeconds]));

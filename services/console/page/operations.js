@@ -4,7 +4,7 @@ import { get, post } from "./api.js";
 import { el, show } from "./dom.js";
 import { follow } from "./findings.js";
 
-/** A `warning` makes the page ask first. A `task` names work whose outcome shows on the projection's card. */
+/** A `warning` makes the page ask first. A `task` names work whose outcome shows on the projection's row. */
 const OPERATIONS = {
   pause: { label: "Pause", warning: "It stops applying events until it is resumed, across restarts. Its lag will grow." },
   resume: { label: "Resume" },

@@ -30,8 +30,8 @@ function row({ projection, stream, version, type, data, reason, ageSeconds }) {
     el("div", el("h3", traceLink(stream)), el("p.muted", `in ${projection}, for ${duration(ageSeconds)}`)),
     el(
       "div",
-      el("p.reason", reason),
-      el("pre", `${version} · ${type} · ${data ? JSON.stringify(data) : "(too long to list)"}`),
+      el("p.reason", el("span.version", version), reason),
+      el("pre", `${type} ${data ? JSON.stringify(data) : "(too long to list)"}`),
     ),
     el("div.row", operationButton("retry", projection, { stream }), operationButton("skip", projection, { stream })),
   );

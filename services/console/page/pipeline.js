@@ -2,7 +2,7 @@
 
 import { colour } from "./charts.js";
 import { el, pill, show } from "./dom.js";
-import { count, duration, some } from "./format.js";
+import { compact, count, duration } from "./format.js";
 import { statePill } from "./projections.js";
 
 export function showPipeline(status, rates) {
@@ -59,13 +59,13 @@ function kafkaNode(projections, rates) {
 }
 
 function leaf(projection, index, fed) {
-  const { name, state, lagEvents } = projection;
+  const { name, state, filling, lagEvents } = projection;
   return [
     wire(fed && state === "following"),
     el(
       `div.node.leaf.${colour(index)}`,
-      el("h3.swatch", name),
-      el("span.muted", lagEvents ? some(lagEvents, "event") : "current"),
+      el("h3.swatch", { title: name }, name),
+      el("span.muted", lagEvents ? `${compact(lagEvents)} behind` : !filling && "current"),
       statePill(projection),
     ),
   ];

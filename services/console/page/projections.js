@@ -1,9 +1,9 @@
-// A card for each projection and reaction: its state, lag, troubles, rebuild and operations.
+// A row for each projection and reaction: its state, lag, troubles, rebuild and operations.
 
 import { colour } from "./charts.js";
 import { el, pill, show } from "./dom.js";
 import { differences, rowsDiffer, taskBoxes } from "./findings.js";
-import { count, duration, some } from "./format.js";
+import { compact, count, duration, some } from "./format.js";
 import { operationButton, rebuildAllButton, writerButton } from "./operations.js";
 
 const TONES = { following: "good", refilling: "busy", paused: "warn", halted: "bad", stopped: "bad" };
@@ -35,35 +35,35 @@ export function showProjections({ projections }) {
   show(
     "projections",
     el("div.heading", el("h2", "Projections"), projections.length > 0 && rebuildAllButton()),
-    projections.length ? el("div.cards", projections.map(card)) : none,
+    projections.length ? el("ul.card.list", projections.map(row)) : none,
   );
 }
 
-function card(projection, index) {
+function row(projection, index) {
   const { name, state, lagEvents, lagSeconds, parked, troubles, partitions } = projection;
   const figure = (label, value) => el("div", el("dt", label), el("dd", value));
   return el(
-    `article.card.projection.${colour(index)}`,
+    `li.projection.${colour(index)}`,
     { "data-key": name, "aria-label": name },
-    el("div", el("div.heading", el("h3.swatch", name), statePill(projection)), el("p.muted", describe(projection))),
+    el("div", el("div.row", el("h3.swatch", name), statePill(projection)), el("p.muted", describe(projection))),
     el(
       "dl.figures",
       figure("Lag", duration(lagSeconds)),
-      figure("Events behind", count(lagEvents)),
+      figure("Events behind", lagEvents < 1e6 ? count(lagEvents) : compact(lagEvents)),
       figure("Parked", parked ? el("a", { href: "#parked" }, count(parked)) : "0"),
       partitions.length > 0 && figure("By partition", partitionBars(partitions)),
     ),
+    el("div.row.actions", buttons(projection)),
     REMEDIES[state] && el("p.note.bad", REMEDIES[state]),
     troubles.map((trouble) => el("p.note.warn", trouble)),
     projection.rebuild && rebuildBox(projection),
     taskBoxes(projection, writerButton),
-    el("div.row.actions", { "data-key": "actions" }, buttons(projection)),
   );
 }
 
 function describe({ reaction, category, fromKafka, version, generation }) {
   const source = `${category} events from ${fromKafka ? "Kafka" : "the store"}`;
-  return reaction ? `Reacts to ${source}` : `Folds ${source} · version ${version} · generation ${generation}`;
+  return reaction ? `reacts to ${source}` : `${source} · v${version} · generation ${generation}`;
 }
 
 function partitionBars(partitions) {
@@ -91,7 +91,7 @@ function rebuildBox({ name, generation: serving, version: servingVersion, rebuil
       el(
         "div.row",
         phase === "held" && operationButton("promote", name, { primary: true }),
-        isCandidate && operationButton("cancelRebuild", name),
+        isCandidate && version === servingVersion && operationButton("cancelRebuild", name),
       ),
     ),
     ["filling", "verifying"].includes(phase) && [
