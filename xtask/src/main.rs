@@ -1,0 +1,46 @@
+//! The project's own commands, a file for each.
+
+mod chaos;
+mod demo;
+mod down;
+mod shell;
+mod test;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Sets up, runs and tests Foldline, with real servers on loopback
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install and start Postgres, Kafka, Elasticsearch and Valkey, and print their settings
+    #[command(after_help = "Example:\n  eval \"$(cargo xtask up)\"")]
+    Up(up::Args),
+    /// Stop the servers that `up` or `demo` started
+    Down(down::Args),
+    /// Run the whole pipeline on an order history, and show what it made
+    Demo(demo::Args),
+    /// Check formatting and lints, then run the tests on servers of their own
+    Test(test::Args),
+    /// Run the slow fault tests
+    Chaos(test::Suite),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Up(args) => up::main(&args),
+        Task::Down(args) => down::main(&args),
+        Task::Demo(args) => demo::main(&args),
+        Task::Test(args) => test::main(&args),
+        Task::Chaos(suite) => chaos::main(&suite),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

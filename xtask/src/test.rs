@@ -1,0 +1,61 @@
+//! `cargo xtask test`.
+
+use anyhow::{Result, ensure};
+use foldline_servers::{Servers, virtualenv};
+
+use crate::shell::{Interrupt, cargo, command, show};
+use crate::up;
+
+const PYTHON_LINTERS: &[&str] = &["ruff==0.17.8", "mypy==2.5.0"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Skip formatting and lints
+    #[arg(long)]
+    no_lint: bool,
+
+    #[command(flatten)]
+    suite: Suite,
+}
+
+/// Which tests to run, and on what.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Suite {
+    #[command(flatten)]
+    servers: up::Args,
+
+    /// Parts of tests' names, and any options for the test runner
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    pub filter: Vec<String>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    if !args.no_lint {
+        lint()?;
+    }
+    args.suite.run("test --workspace --no-fail-fast --")
+}
+
+fn lint() -> Result<()> {
+    show(&mut cargo("fmt --all --check"))?;
+    let linters = virtualenv("linters", PYTHON_LINTERS)?.join("bin");
+    show(command(linters.join("ruff")).arg("check"))?;
+    show(command(linters.join("ruff")).args(["format", "--check"]))?;
+    show(&mut command(linters.join("mypy")))?;
+    show(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))
+}
+
+impl Suite {
+    /// Builds everything, then runs Cargo with these arguments and the filter, on servers that last for that run.
+    pub fn run(&self, cargo_arguments: &str) -> Result<()> {
+        // All targets, since dev-dependencies add features: binaries built alone would need a second set of dependencies.
+        show(&mut cargo("build --workspace --all-targets"))?;
+        let interrupt = Interrupt::catch()?;
+        let mut servers = Servers::private(self.servers.search())?;
+        eprintln!("Starting the servers");
+        servers.start()?;
+        ensure!(!interrupt.happened(), "interrupted");
+        show(cargo(cargo_arguments).args(&self.filter).envs(servers.settings()))
+    }
+}
