@@ -1,6 +1,5 @@
 //! The Redis sink against a server of the test's own, which it may flush, fill and reconfigure.
 
-use std::path::Path;
 use std::process::Stdio;
 
 use foldline_engine::{Class, Mark, Sink};
@@ -24,8 +23,7 @@ impl Valkey {
     }
 
     async fn start_in(folder: TempDir) -> Self {
-        let programs = std::env::var("SERVERS_DIR").expect("SERVERS_DIR, which `cargo xtask up` prints");
-        let mut command = Command::new(Path::new(&programs).join("env/bin/valkey-server"));
+        let mut command = Command::new(foldline_servers::server_program("valkey-server").unwrap());
         command.args(["--port", "0", "--unixsocket", "socket", "--save", "", "--requirepass", "hunter2"]);
         let process = command.current_dir(&folder).stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
         let server = Self { folder, process };
