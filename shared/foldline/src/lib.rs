@@ -13,6 +13,7 @@
 
 mod destination;
 mod memory;
+pub mod reading;
 #[cfg(feature = "kafka")]
 pub mod relay;
 mod runner;

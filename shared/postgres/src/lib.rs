@@ -5,12 +5,14 @@
 pub mod control;
 mod error;
 pub mod outbox;
+mod reading;
 pub mod schemas;
 mod settings;
 mod store;
 mod tables;
 mod transfer;
 
+pub use reading::{Proof, Reads};
 pub use settings::Settings;
 pub use sqlx;
 pub use store::{
