@@ -47,7 +47,7 @@ enum Command {
     /// Create or upgrade the store, and the stock read models whose servers are set
     Migrate(migrate::Args),
     /// Migrate, then run in one process every service whose servers are set
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Store the events of a file that the store lacks. A file with a bad line stores nothing
     Import(On<import::Args>),
     /// Write every stored event to standard output as JSON Lines, in the store's order
@@ -123,7 +123,7 @@ async fn reachable_store(settings: &postgres::Settings) -> foldline::Result<Stor
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Run(args) => return run::main(args),
+        Command::Run(args) => return run::main(*args),
         command => tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
             let outcome = runtime.block_on(perform(command));
             runtime.shutdown_background();

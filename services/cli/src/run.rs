@@ -18,6 +18,8 @@ pub struct Args {
     #[command(flatten)]
     process: process::Settings,
     #[command(flatten)]
+    api: order_api::Settings,
+    #[command(flatten)]
     console: foldline_console::Settings,
 }
 
@@ -42,6 +44,15 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
         // Each has its own connections, as it would in a process of its own, so that none can starve another.
         let (servers, shutdown) = (migrate.servers.servers()?, shutdown.clone());
         services.push(async move { service.run(&servers, &migrate.projector, shutdown).await }.boxed_local());
+    }
+    if !migrate.store_only {
+        // Commands write `orders_view`, so it must exist before the first of them.
+        let stats = stats_projector::service();
+        let monitor = Monitor::new("migrate");
+        let registered = monitor.retry("Postgres", || stats.register(&servers, &migrate.projector));
+        shutdown.run_until_cancelled(registered).await.transpose()?;
+        let api = order_api::serve(&migrate.servers.servers()?, &args.api, access.clone(), shutdown.clone())?;
+        services.push(api.boxed_local());
     }
     let store = migrate.servers.postgres.store()?;
     services.push(foldline_console::serve(store, &args.console, access, shutdown)?.boxed_local());
