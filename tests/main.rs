@@ -5,6 +5,7 @@
 mod console;
 mod harness_checks;
 mod import;
+mod kubernetes;
 mod open;
 mod sinks;
 mod toolkit;

@@ -27,7 +27,12 @@ pub struct Launch {
 impl Launch {
     /// Prepares `binary` with no settings but these.
     pub fn new(binary: &str, settings: &BTreeMap<String, String>) -> Self {
-        let mut command = Command::new(Self::path_of(binary));
+        Self::program(Self::path_of(binary), settings)
+    }
+
+    /// Likewise for a program that is not the workspace's, by its path or from the PATH.
+    pub fn program(program: impl AsRef<OsStr>, settings: &BTreeMap<String, String>) -> Self {
+        let mut command = Command::new(program);
         let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.env_clear().envs(inherited).envs(settings).stdin(Stdio::null());
         Self { command }
