@@ -3,6 +3,7 @@
 mod chaos;
 mod demo;
 mod down;
+mod kubernetes;
 mod shell;
 mod test;
 mod up;
@@ -26,6 +27,8 @@ enum Task {
     Test(test::Args),
     /// Run the slow fault tests
     Chaos(test::Suite),
+    /// Test the Helm chart, the Compose file, the alerts and the dashboards
+    Kubernetes(test::Suite),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::main(&args),
         Task::Test(args) => test::main(&args),
         Task::Chaos(suite) => chaos::main(&suite),
+        Task::Kubernetes(suite) => kubernetes::main(&suite),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,5 +1,7 @@
 //! `cargo xtask test`.
 
+use std::ffi::OsString;
+
 use anyhow::{Result, ensure};
 use foldline_servers::{Servers, virtualenv};
 
@@ -34,7 +36,7 @@ pub fn main(args: &Args) -> Result<()> {
     if !args.no_lint {
         lint()?;
     }
-    args.suite.run("test --workspace --no-fail-fast --")
+    args.suite.run("test --workspace --no-fail-fast --", &[])
 }
 
 fn lint() -> Result<()> {
@@ -47,8 +49,16 @@ fn lint() -> Result<()> {
 }
 
 impl Suite {
+    /// Runs the ignored end-to-end tests of one module, with these further variables.
+    pub fn run_ignored(&self, module: &str, variables: &[(&str, OsString)]) -> Result<()> {
+        // The runner takes the tests that match any filter, so a name must replace the module to narrow the run.
+        let named = self.filter.first().is_some_and(|word| !word.starts_with('-'));
+        let module = if named { "" } else { module };
+        self.run(&format!("test --workspace --test e2e -- --ignored {module}"), variables)
+    }
+
     /// Builds everything, then runs Cargo with these arguments and the filter, on servers that last for that run.
-    pub fn run(&self, cargo_arguments: &str) -> Result<()> {
+    pub fn run(&self, cargo_arguments: &str, variables: &[(&str, OsString)]) -> Result<()> {
         // All targets, since dev-dependencies add features: binaries built alone would need a second set of dependencies.
         show(&mut cargo("build --workspace --all-targets"))?;
         let interrupt = Interrupt::catch()?;
@@ -56,6 +66,6 @@ impl Suite {
         eprintln!("Starting the servers");
         servers.start()?;
         ensure!(!interrupt.happened(), "interrupted");
-        show(cargo(cargo_arguments).args(&self.filter).envs(servers.settings()))
+        show(cargo(cargo_arguments).args(&self.filter).envs(servers.settings()).envs(variables.iter().cloned()))
     }
 }
