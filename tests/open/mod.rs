@@ -1,6 +1,12 @@
 //! The event stream as other teams meet it: schemas, other languages, reactions, priorities, traces and sizing.
 
+mod fulfilment;
+mod lanes;
 mod plan;
+mod python;
+mod reactions;
+mod registry;
+mod schemas;
 mod traces;
 
 use harness::{Process, World};
@@ -47,4 +53,12 @@ fn confirmed_order(price: &str) -> Value {
 
 async fn json_of(world: &World, args: &[&str]) -> Value {
     serde_json::from_str(&world.foldline(&[args, &["--json"]].concat()).await).unwrap()
+}
+
+/// The sum of a counter's series, of which there must be some.
+async fn metric(process: &mut Process, name: &str) -> u64 {
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let page = client.get(process.url("metrics").await + "/metrics").send().await.unwrap().text().await.unwrap();
+    let values = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' ')?.1.parse::<u64>().ok());
+    values.reduce(|sum, value| sum + value).unwrap_or_else(|| panic!("there is no {name} in {page}"))
 }

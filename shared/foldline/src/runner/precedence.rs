@@ -34,3 +34,20 @@ impl Turn {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_low_lane_gives_way_to_a_high_backlog_for_a_bounded_time() {
+        let precedence = Precedence::default();
+        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_EVENTS - 1).0, None);
+        assert_eq!(precedence.after_batch(Lane::Low, BACKLOG_EVENTS).0, None, "a trickle holds nothing up");
+
+        let before = Instant::now();
+        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_EVENTS).0, None, "the high lane never waits");
+        let turn = precedence.after_batch(Lane::Low, 1).0.unwrap();
+        assert!((before + GIVE_WAY..=Instant::now() + GIVE_WAY).contains(&turn));
+    }
+}
