@@ -1,0 +1,1 @@
+"""Foldline's benchmarks. Run them with `cargo xtask bench`."""
