@@ -13,12 +13,14 @@ pub fn service() -> Service {
 pub fn index() -> Index {
     let [keyword, text, long, double, date] =
         ["keyword", "text", "long", "double", "date"].map(|kind| json!({ "type": kind }));
+    // These still filter, sort and aggregate, from doc values. A tree over every line's numbers is slow to build.
+    let [count, price] = ["long", "double"].map(|kind| json!({ "type": kind, "index": false }));
     Index::new(
         "orders",
         json!({
             "id": keyword, "customerId": keyword, "status": keyword, "currency": keyword,
             "itemCount": long, "version": long, "total": double, "createdAt": date, "updatedAt": date,
-            "items": { "properties": { "productId": keyword, "name": text, "quantity": long, "unitPrice": double } },
+            "items": { "properties": { "productId": keyword, "name": text, "quantity": count, "unitPrice": price } },
         }),
     )
 }

@@ -25,7 +25,7 @@ const HANDFUL_BYTES: usize = 256 * 1024;
 /// For how long an id that named no schema is not looked up again.
 const UNKNOWN_SCHEMA_MEMORY: Duration = Duration::from_secs(5);
 
-const CONSUMER: [(&str, &str); 12] = [
+const CONSUMER: [(&str, &str); 13] = [
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     // An offset that is out of range means lost records, which must not be passed in silence.
@@ -37,6 +37,8 @@ const CONSUMER: [(&str, &str); 12] = [
     ("max.poll.interval.ms", "20000"),
     ("fetch.wait.max.ms", "1000"),
     ("fetch.queue.backoff.ms", "5"),
+    // librdkafka keeps some 400 bytes for each record that it has fetched, on top of the record.
+    ("fetch.max.bytes", "1048576"),
     ("queued.min.messages", "10000"),
     ("queued.max.messages.kbytes", "2048"),
     ("socket.nagle.disable", "true"),

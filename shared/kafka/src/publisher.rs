@@ -28,7 +28,7 @@ static STUBS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 /// From this many events on, waiting a moment to fill the requests saves more time than it takes.
-const BULK_EVENTS: usize = 200;
+const BULK_EVENTS: usize = 1000;
 /// For how long after a refusal the requests stay small.
 const CAUTION: Duration = Duration::from_secs(60);
 
@@ -141,7 +141,7 @@ impl Publisher {
         // It goes back only after a success: a failure leaves a gapless producer unusable.
         let producer = match self.producers[usize::from(bulk)].take() {
             Some(producer) => producer,
-            None => Producer::start(&self.kafka, if bulk { "2" } else { "0" })?,
+            None => Producer::start(&self.kafka, if bulk { "10" } else { "0" })?,
         };
         let (mut value, mut previous, mut sent, mut refusal) = (Vec::new(), None, 0, None);
         for &index in indexes {

@@ -5,11 +5,17 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use foldline_engine::{Batch, Error, Monitor, Progress, Result, Source, async_trait};
-use foldline_projection::Lane;
+use foldline_projection::{Lane, Timestamp};
 use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep_until};
 
 use crate::client::lock;
 use crate::{Kafka, consumer};
+
+/// Events that have waited this long are a backlog. Each write has a fixed cost, so a backlog ends sooner in full batches.
+const BACKLOG_SECONDS: i64 = 1;
+/// The longest wait for a backlog's batch to fill.
+const GATHER_LIMIT: Duration = Duration::from_millis(250);
 
 /// What a consumer needs from the bookkeeping.
 #[async_trait]
@@ -43,6 +49,7 @@ pub struct Subscription {
 pub struct TopicSource {
     inbox: Arc<Inbox>,
     left: oneshot::Receiver<()>,
+    taken_at: Instant,
 }
 
 /// Between the consumer's thread and the engine.
@@ -72,7 +79,7 @@ impl TopicSource {
         let consume = consumer::prepare(kafka, subscription, seat, inbox.clone())?;
         let thread = std::thread::Builder::new().name("consumer".into());
         thread.spawn(move || (consume(), has_left.send(()))).map_err(Error::transient)?;
-        Ok(Self { inbox, left })
+        Ok(Self { inbox, left, taken_at: Instant::now() - GATHER_LIMIT })
     }
 
     /// Commits what is saved and leaves the group, so that the others need not wait to miss this member.
@@ -93,17 +100,27 @@ impl Drop for TopicSource {
 impl Source for TopicSource {
     async fn next(&mut self) -> Result<Option<Batch>> {
         loop {
-            {
+            let gathered_at = self.taken_at + GATHER_LIMIT;
+            let gathering = {
                 let mut state = lock(&self.inbox.state);
                 if let Some(error) = &state.failure {
                     return Err(error.clone());
-                } else if state.batch.progress.is_some() {
-                    state.bytes = 0;
+                }
+                let is_backlog = |stored_at| Timestamp::now().duration_since(stored_at).as_secs() >= BACKLOG_SECONDS;
+                let gathering = state.bytes < self.inbox.limit_bytes
+                    && state.batch.stored_at.is_some_and(is_backlog)
+                    && Instant::now() < gathered_at;
+                if state.batch.progress.is_some() && !gathering {
+                    (state.bytes, self.taken_at) = (0, Instant::now());
                     self.inbox.emptied.notify_one();
                     return Ok(Some(std::mem::take(&mut state.batch)));
                 }
+                gathering
+            };
+            tokio::select! {
+                () = self.inbox.filled.notified() => {}
+                () = sleep_until(gathered_at), if gathering => {}
             }
-            self.inbox.filled.notified().await;
         }
     }
 
