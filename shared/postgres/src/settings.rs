@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use foldline_engine::{Error, Result, Secret};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Executor};
+use sqlx::{ConnectOptions, Connection, Executor};
 
 use crate::Store;
 
@@ -20,7 +20,7 @@ pub struct Settings {
     #[arg(long, env, global = true, value_name = "FILE")]
     pub database_password_file: Option<PathBuf>,
 
-    /// The most connections that this process opens
+    /// The connections that queries share. Each loop that follows the store keeps one more
     #[arg(long, env, global = true, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub database_pool_size: u32,
 }
@@ -56,6 +56,16 @@ impl Settings {
             // A dead connection fails its query, which every caller must survive anyway.
             .test_before_acquire(false)
             .after_connect(|connection, _| Box::pin(async { connection.execute(SESSION).await.map(drop) }))
+            // sqlx waits without limit for a returned connection to answer, so a vanished server would use up the pool.
+            .after_release(|connection, _| {
+                Box::pin(async {
+                    let silent = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()));
+                    tokio::time::timeout(Duration::from_secs(5), connection.ping())
+                        .await
+                        .unwrap_or_else(silent)
+                        .map(|()| true)
+                })
+            })
             .connect_lazy_with(options.disable_statement_logging());
         Ok(Store::on(pool))
     }

@@ -3,9 +3,10 @@
 use foldline_engine::{Batch, Error, Monitor, Progress, Result, Source, Witness, async_trait};
 use foldline_projection::Lane;
 use futures_util::TryStreamExt;
+use sqlx::PgConnection;
 use tokio::sync::mpsc;
 
-use super::journal::advance_once;
+use super::journal::{advance_once, own_connection};
 use super::recorded_from;
 use crate::error::Classify;
 use crate::{Recorded, Store};
@@ -43,7 +44,8 @@ impl Store {
     /// Start after 0, and go on after the last event's position. None means that there are no more yet.
     pub async fn read_all(&self, after: u64, limit: usize) -> Result<Vec<Recorded>> {
         let until = advance_once(&self.pool).await?.position.min(after.saturating_add(limit as u64));
-        Ok(self.read_page(after, until, &Filter { lane: None, category: None }).await?.events)
+        let mut connection = self.pool.acquire().await.classify()?;
+        Ok(read_page(&mut connection, after, until, &Filter { lane: None, category: None }).await?.events)
     }
 
     /// Follows the events after a position: those of one lane or category if given, and up to `until` if given.
@@ -71,7 +73,7 @@ impl Store {
     ) -> Result<()> {
         let mut heads = self.heads();
         let most = if filter.lane == Some(Lane::Low) { LOW_PAGE_POSITIONS } else { PAGE_POSITIONS };
-        let mut stride = most;
+        let (mut stride, mut kept) = (most, None);
         while after < end {
             // Room first: the later a page is read, the more it takes at once.
             let Ok(room) = sender.reserve().await else { break };
@@ -85,7 +87,13 @@ impl Store {
             let mut page = StorePage { position: head.position.min(end), ..StorePage::default() };
             if head.end_of(filter.lane) > after {
                 let until = page.position.min(after + stride);
-                page = Monitor::bounded("Postgres", self.read_page(after, until, filter)).await?;
+                let mut connection = match kept.take() {
+                    Some(connection) => connection,
+                    None => own_connection(&self.pool).await?,
+                };
+                page = Monitor::bounded("Postgres", read_page(&mut connection, after, until, filter)).await?;
+                // After a page that was cut short, connecting again is cheaper than draining what may be gigabytes.
+                kept = (until - page.position <= 4 * (page.position - after)).then_some(connection);
                 stride = if page.position < until { page.position - after } else { most.min(stride + stride / 2 + 1) };
             }
             after = page.position;
@@ -93,37 +101,31 @@ impl Store {
         }
         Ok(())
     }
+}
 
-    async fn read_page(&self, after: u64, until: u64, filter: &Filter) -> Result<StorePage> {
-        let mut connection = self.pool.acquire().await.classify()?;
-        let mut rows = sqlx::query(
-            "select * from foldline.events_between($1, $2, $3) where $4::text is null or starts_with(stream, $4)",
-        )
-        .bind(after as i64)
-        .bind(until as i64)
-        .bind(filter.lane.map(Lane::as_str))
-        .bind(filter.category.as_ref().map(|category| format!("{category}-")))
-        .fetch(&mut *connection);
-        let (mut page, mut bytes) = (StorePage { position: after, ..StorePage::default() }, 0);
-        while let Some(row) = rows.try_next().await.classify()? {
-            let recorded = recorded_from(&row).classify()?;
-            // Sorting would cost more than the read, so the order is the plan's own, and is checked.
-            if recorded.position <= page.position {
-                return Err(Error::transient("Postgres returned events out of order"));
-            }
-            (page.position, bytes) = (recorded.position, bytes + recorded.event.size_bytes());
-            page.events.push(recorded);
-            if bytes > PAGE_BYTES {
-                drop(rows);
-                // Connecting again is cheaper than draining what may be gigabytes.
-                if (until - page.position) > 4 * (page.position - after) {
-                    connection.close_on_drop();
-                }
-                return Ok(page);
-            }
+async fn read_page(connection: &mut PgConnection, after: u64, until: u64, filter: &Filter) -> Result<StorePage> {
+    let mut rows = sqlx::query(
+        "select * from foldline.events_between($1, $2, $3) where $4::text is null or starts_with(stream, $4)",
+    )
+    .bind(after as i64)
+    .bind(until as i64)
+    .bind(filter.lane.map(Lane::as_str))
+    .bind(filter.category.as_ref().map(|category| format!("{category}-")))
+    .fetch(connection);
+    let (mut page, mut bytes) = (StorePage { position: after, ..StorePage::default() }, 0);
+    while let Some(row) = rows.try_next().await.classify()? {
+        let recorded = recorded_from(&row).classify()?;
+        // Sorting would cost more than the read, so the order is the plan's own, and is checked.
+        if recorded.position <= page.position {
+            return Err(Error::transient("Postgres returned events out of order"));
         }
-        Ok(StorePage { position: until, ..page })
+        (page.position, bytes) = (recorded.position, bytes + recorded.event.size_bytes());
+        page.events.push(recorded);
+        if bytes > PAGE_BYTES {
+            return Ok(page);
+        }
     }
+    Ok(StorePage { position: until, ..page })
 }
 
 impl Feed {

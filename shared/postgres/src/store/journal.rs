@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use foldline_engine::{Error, Monitor, Result, Witness};
 use foldline_projection::{Lane, Uuid};
-use sqlx::PgPool;
+use sqlx::pool::PoolConnection;
+use sqlx::{PgConnection, PgExecutor, PgPool};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -78,8 +79,9 @@ impl Store {
 async fn poll(pool: &PgPool, sender: &watch::Sender<Option<Result<Head>>>) -> Result<()> {
     let (mut last, mut moved_at) = (None::<Head>, Instant::now());
     let (mut fence, mut holes_checked_at) = (None, Instant::now());
+    let mut connection = own_connection(pool).await?;
     while !sender.is_closed() {
-        let head = Monitor::bounded("Postgres", advance_once(pool)).await?;
+        let head = Monitor::bounded("Postgres", advance_once(&mut connection)).await?;
         if last.is_none_or(|last| head.position > last.position) {
             sender.send_replace(Some(Ok(head)));
             (last, moved_at) = (Some(head), Instant::now());
@@ -97,9 +99,14 @@ async fn poll(pool: &PgPool, sender: &watch::Sender<Option<Result<Head>>>) -> Re
     Ok(())
 }
 
-pub(crate) async fn advance_once(pool: &PgPool) -> Result<Head> {
+/// For a loop that queries up to a thousand times a second. The pool would check the connection after each query.
+pub(crate) async fn own_connection(pool: &PgPool) -> Result<PgConnection> {
+    pool.acquire().await.map(PoolConnection::detach).classify()
+}
+
+pub(crate) async fn advance_once(executor: impl PgExecutor<'_>) -> Result<Head> {
     let (position, id, high, low, has_holes, more): (i64, Option<Uuid>, i64, i64, bool, bool) =
-        sqlx::query_as("select * from foldline.advance()").fetch_one(pool).await.classify()?;
+        sqlx::query_as("select * from foldline.advance()").fetch_one(executor).await.classify()?;
     let [position, high_position, low_position] = [position, high, low].map(i64::unsigned_abs);
     Ok(Head { position, witness: id.map(|id| Witness { position, id }), high_position, low_position, has_holes, more })
 }
