@@ -6,6 +6,8 @@ mod console;
 mod harness_checks;
 mod import;
 mod kubernetes;
+mod layering;
 mod open;
+mod settings;
 mod sinks;
 mod toolkit;

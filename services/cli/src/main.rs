@@ -1,5 +1,6 @@
 //! The `foldline` command line.
 
+mod doctor;
 mod export;
 mod generate;
 mod import;
@@ -80,6 +81,8 @@ enum Command {
     Schema(On<schema::Args>),
     /// Work out the replicas and partitions that keep the wait under a target, and the time to drain a backlog
     Plan(On<plan::Args>),
+    /// Check each server, permission and setting, and say what to fix
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions {
         /// Which shell
@@ -149,6 +152,7 @@ fn main() -> ExitCode {
 async fn perform(command: Command) -> Outcome {
     match command {
         Command::Run(_) => unreachable!("it has a runtime of its own"),
+        Command::Doctor(args) => doctor::main(args).await,
         Command::Migrate(args) => migrate::main(args).await,
         Command::Import(on) => on.store(import::main).await,
         Command::Export(on) => on.store(export::main).await,

@@ -1,0 +1,16 @@
+-- What to check, whether it holds, and what to do if it does not.
+with store as (
+  select oid from pg_class where relname = 'events' and relnamespace = to_regnamespace('foldline')
+)
+values
+  ('postgres version', current_setting('server_version_num')::int >= 140000, 'upgrade to Postgres 14 or later'),
+  ('primary', not pg_is_in_recovery(), 'this is a standby; point DATABASE_URL at the primary'),
+  ('encoding', current_setting('server_encoding') = 'UTF8', 'create the database with the encoding UTF8'),
+  ('fsync', current_setting('fsync')::boolean, 'set fsync = on, or a crash of the host can lose events'),
+  ('autovacuum', current_setting('autovacuum')::boolean, 'set autovacuum = on; checkpoints are updated all the time'),
+  ('store', exists (select from store), 'run `foldline migrate`'),
+  ('may append', coalesce((select has_table_privilege(oid, 'insert') from store), true),
+   format('to append or import as %1$I: grant insert on foldline.events, foldline.categories to %1$I', current_user)),
+  ('may make read models', has_database_privilege(current_database(), 'create') and has_schema_privilege('public', 'create'),
+   format('to migrate or project into Postgres as %1$I: grant create on database %2$I to %1$I; grant create on schema public to %1$I',
+          current_user, current_database()))
