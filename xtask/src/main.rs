@@ -1,5 +1,6 @@
 //! The project's own commands, a file for each.
 
+mod bench;
 mod chaos;
 mod demo;
 mod down;
@@ -29,6 +30,8 @@ enum Task {
     Chaos(test::Suite),
     /// Test the Helm chart, the Compose file, the alerts and the dashboards
     Kubernetes(test::Suite),
+    /// Time a release build against named baselines, on servers of its own
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::main(&args),
         Task::Chaos(suite) => chaos::main(&suite),
         Task::Kubernetes(suite) => kubernetes::main(&suite),
+        Task::Bench(args) => bench::main(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

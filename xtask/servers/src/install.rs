@@ -86,13 +86,18 @@ pub fn java() -> Result<PathBuf> {
 
 /// The class path of Kafka's broker and its command-line tools, for `java -cp`.
 pub fn kafka_jars() -> Result<PathBuf> {
-    let folder = install_once("kafka", &[KAFKA_POM], |folder| {
+    Ok(jars("kafka", KAFKA_POM)?.join("*"))
+}
+
+/// A folder of the dependencies that this text of a `pom.xml` names.
+pub fn jars(name: &str, pom: &str) -> Result<PathBuf> {
+    let folder = install_once(name, &[pom], |folder| {
         let mut copy = maven(folder)?;
-        fs::write(folder.join("pom.xml"), KAFKA_POM)?;
+        fs::write(folder.join("pom.xml"), pom)?;
         copy.args(["dependency:copy-dependencies", "-DoutputDirectory=libs"]);
         Ok(vec![copy])
     })?;
-    Ok(folder.join("libs/*"))
+    Ok(folder.join("libs"))
 }
 
 pub(crate) fn elasticsearch_home() -> Result<PathBuf> {

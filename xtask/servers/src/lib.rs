@@ -26,7 +26,7 @@ mod valkey;
 
 pub use credentials::Credentials;
 pub use folder::tools_dir;
-pub use install::{conda, install_once, java, kafka_jars, server_program, virtualenv};
+pub use install::{conda, install_once, jars, java, kafka_jars, server_program, virtualenv};
 pub use port::Port;
 pub use process::{run, signal};
 pub use rustix::process::Signal;
