@@ -50,6 +50,10 @@ impl Sink for Board {
         Ok(Some(contents.marks.get(&generation.number).into_iter().flat_map(BTreeMap::values).cloned().collect()))
     }
 
+    async fn is_superseded(&self, generation: &Generation) -> Result<bool> {
+        Ok(self.0.lock().await.marks.range(generation.number + 1..).any(|(_, marks)| !marks.is_empty()))
+    }
+
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()> {
         self.0.lock().await.marks.entry(generation.number).or_default().retain(|writer, _| !writers.contains(writer));
         Ok(())

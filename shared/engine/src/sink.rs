@@ -81,6 +81,12 @@ pub trait Sink: Send + Sync {
     /// Every writer's latest mark, up to the last write. `None` if the storage is missing, wholly or in part.
     async fn marks(&self, generation: &Generation) -> Result<Option<Vec<Mark>>>;
 
+    /// For a sink that is rebuilt in place: whether it holds a mark of a later generation, whose entries turn this
+    /// one's changes away. That shows a store that was restored to before a rebuild.
+    async fn is_superseded(&self, _generation: &Generation) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Deletes the marks of writers that are long gone.
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()>;
 

@@ -8,7 +8,7 @@ use redis::{Cmd, FromRedisValue, InfoDict};
 use crate::hashes::Keys;
 use crate::pattern::Pattern;
 use crate::scripts::{CREATE, MARKS, READ, VERSIONS};
-use crate::write::{calls, mark_field, parse_mark};
+use crate::write::{calls, generation_of_mark, mark_field, parse_mark};
 use crate::{Client, Hashes, view};
 
 /// How many keys, fields or members one command deals with, since it holds up every other client.
@@ -111,6 +111,11 @@ impl Sink for CacheSink {
         let stored: Option<Vec<(Bytes, Bytes)>> = self.client.query(self.keys.call(&MARKS)).await?;
         let parse = |(field, value): &(Bytes, Bytes)| parse_mark(generation, &text(field), &text(value));
         Ok(stored.map(|stored| stored.iter().filter_map(parse).collect()))
+    }
+
+    async fn is_superseded(&self, generation: &Generation) -> Result<bool> {
+        let stored: Option<Vec<(Bytes, Bytes)>> = self.client.query(self.keys.call(&MARKS)).await?;
+        Ok(stored.iter().flatten().any(|(field, _)| generation_of_mark(&text(field)) > Some(generation.number)))
     }
 
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()> {

@@ -129,6 +129,10 @@ impl Sink for MemorySink {
         Ok(lock(&self.state).marks.get(&generation.number).map(|marks| marks.values().cloned().collect()))
     }
 
+    async fn is_superseded(&self, generation: &Generation) -> Result<bool> {
+        Ok(self.in_place && lock(&self.state).marks.range(generation.number + 1..).any(|(_, marks)| !marks.is_empty()))
+    }
+
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()> {
         if let Some(marks) = lock(&self.state).marks.get_mut(&generation.number) {
             marks.retain(|writer, _| !writers.contains(writer));

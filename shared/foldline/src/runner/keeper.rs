@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldline_engine::{Error, Generations, Monitor, Result, compare_generations, fill, notice_loss, overtaken};
-use foldline_postgres::control::GenerationState as State;
+use foldline_postgres::control::{GenerationState as State, Locked};
 use foldline_projection::Lane;
 use tokio::time::{sleep, timeout};
 
@@ -56,6 +56,10 @@ impl Job {
 
     pub(super) async fn notice_loss(&self, generation: u64) -> Result<bool> {
         let Some(sink) = self.sink() else { return Ok(false) };
+        if sink.is_superseded(&self.generation(generation)).await? {
+            self.control.note_forgotten_generation(generation).await?;
+            return Err(Error::conflict("a later generation has written the sink"));
+        }
         notice_loss(&self.generation(generation), &self.control.ledger(generation), sink).await
     }
 
@@ -120,32 +124,43 @@ impl Job {
         }
         self.control.set_switching(generation, true).await?;
         let switched = timeout(SWITCH_LIMIT, self.swap(generations, generation, serving)).await;
-        if let Err(error) = switched.unwrap_or_else(|_| Err(Error::transient("the switch took too long"))) {
-            self.control.set_switching(generation, false).await?;
-            // Long enough for the serving generation's followers to start again and catch up.
-            sleep(SWITCH_LIMIT / 4).await;
-            return Err(error);
+        let locked = match switched.unwrap_or_else(|_| Err(Error::transient("the switch took too long"))) {
+            Ok(locked) => locked,
+            Err(error) => {
+                self.control.set_switching(generation, false).await?;
+                // Long enough for the serving generation's followers to start again and catch up.
+                sleep(SWITCH_LIMIT / 4).await;
+                return Err(error);
+            }
+        };
+        // Readers have moved. Stepping back now would show them older versions, so the only way is forward.
+        if Monitor::bounded("Postgres", locked.finish_switch(generation)).await.is_err() {
+            let record = || async { self.lock_switching(generation).await?.finish_switch(generation).await };
+            Monitor::new(&self.name).retry("Postgres", record).await?;
         }
         tracing::info!(projection = self.name, generation, "switched");
         Ok(())
     }
 
     /// Fences the serving generation and drains the new one past it, so that no reader sees a version fall.
-    async fn swap(&self, generations: Option<&dyn Generations>, number: u64, serving: u64) -> Result<()> {
+    async fn swap(&self, generations: Option<&dyn Generations>, number: u64, serving: u64) -> Result<Locked> {
         let generation = self.generation(number);
         if let Some((generations, sink)) = generations.zip(self.sink()) {
             generations.fence(&self.generation(serving), true).await?;
             self.catch_up(number).await?;
             sink.flush(&generation).await?;
         }
-        let locked = self.control.lock(&self.name).await?;
-        if !locked.generations.contains(&(number, State::Switching)) {
-            return Err(Error::conflict("the rebuild was cancelled"));
-        }
+        let locked = self.lock_switching(number).await?;
         if let Some(generations) = generations {
             generations.serve(&generation).await?;
         }
-        locked.finish_switch(number).await
+        Ok(locked)
+    }
+
+    async fn lock_switching(&self, generation: u64) -> Result<Locked> {
+        let locked = self.control.lock(&self.name).await?;
+        let is_switching = locked.generations.contains(&(generation, State::Switching));
+        is_switching.then_some(locked).ok_or_else(|| Error::conflict("the rebuild was cancelled"))
     }
 
     /// Waits until the generation's followers have applied all that is committed now.

@@ -125,7 +125,17 @@ impl Control {
             Known { building: Some(version), serving, .. } if version != serving => {
                 Err(Error::fatal(format!("version {version} of {name} needs this rebuild; stop that version instead")))
             }
-            _ => self.run(sqlx::query("select foldline.drop_candidate($1)").bind(name)).await.map(drop),
+            _ => {
+                // Readers may be on a generation that is switching, even if its process has died.
+                let cancel = sqlx::query(
+                    "select foldline.drop_candidate($1)
+                     where not exists (select from foldline.candidates where projection = $1 and state = 'switching')",
+                );
+                match self.run(cancel.bind(name)).await? {
+                    0 => Err(Error::fatal(format!("{name} is switching now; try again, or roll it back afterwards"))),
+                    _ => Ok(()),
+                }
+            }
         }
     }
 

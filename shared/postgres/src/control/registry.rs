@@ -168,6 +168,16 @@ impl Control {
         self.run(sqlx::query("select foldline.adopt($1, $2)").bind(name).bind(version as i32)).await.map(drop)
     }
 
+    /// Notes that the sink has shown a successor of this generation. Its switch would have deleted this one, so if this
+    /// one still serves, the store was rolled back.
+    pub async fn note_forgotten_generation(&self, generation: u64) -> Result<()> {
+        let note = sqlx::query(
+            "update foldline.store set rolled_back = true
+             where exists (select from foldline.generations where number = $1 and state = 'serving' and not void)",
+        );
+        self.run(note.bind(generation as i64)).await.map(drop)
+    }
+
     /// Has a generation follow Kafka from now on, or the store. Neither needs a rebuild.
     pub async fn want_topics(&self, generation: u64, wanted: bool) -> Result<()> {
         self.run(sqlx::query("select foldline.want_topics($1, $2)").bind(generation as i64).bind(wanted))

@@ -105,4 +105,6 @@ pub async fn in_place_neither_generation_nor_version_falls(probe: &mut Probe) {
     probe.write(&[probe.shown("b", 5, 4)]).await;
     let expected = [probe.shown("a", 5, 1), probe.shown("b", 5, 2), probe.shown("c", 6, 2), probe.shown("d", 6, 3)];
     probe.expect(&expected, "two generations in one storage").await;
+    assert!(probe.sink.is_superseded(&old).await.expect("is_superseded"), "the old generation must be told");
+    assert!(!probe.sink.is_superseded(&probe.generation).await.expect("is_superseded"), "the latest generation");
 }
