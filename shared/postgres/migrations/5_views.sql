@@ -48,7 +48,8 @@ declare
   public_name text := format('public.%I', model);
   body text := foldline.model_query(model);
   shape regclass;
-  grants text;
+  grants text[];
+  granted_columns text[];
   kept_columns text;
 begin
   if body is null then
@@ -58,12 +59,17 @@ begin
   execute format('create or replace view %s as %s', public_name, body);
 exception when invalid_table_definition then
   -- The columns have changed by more than additions at the end.
-  select string_agg(format('grant %s on %s to %s%s;', privilege_type, public_name,
-                           case grantee when 0 then 'public' else grantee::regrole::text end,
-                           case when is_grantable then ' with grant option' end), ' ')
-  into grants from pg_class, aclexplode(relacl) where oid = public_name::regclass;
+  select array_agg(format('grant %s %s on %s to %s%s;', privilege_type, '(' || quote_ident(on_column) || ')', public_name,
+                          case grantee when 0 then 'public' else grantee::regrole::text end,
+                          case when is_grantable then ' with grant option' end)), array_agg(on_column)
+  into grants, granted_columns
+  from (select null::text, relacl from pg_class where oid = public_name::regclass
+        union all select attname, attacl from pg_attribute where attrelid = public_name::regclass) lists (on_column, acl),
+       aclexplode(acl);
   begin
-    execute format('drop view %s; create view %1$s as %s; %s', public_name, body, grants);
+    execute format('drop view %s; create view %1$s as %s', public_name, body);
+    execute (select coalesce(string_agg(statement, ' '), '') from unnest(grants, granted_columns) g (statement, on_column)
+             where on_column is null or on_column in (select name from foldline.columns_of(public_name::regclass)));
   exception when dependent_objects_still_exist then
     -- Users' views need the old columns, so those stay, as nulls where they are gone.
     select to_regclass(format('%I.%I', source_schema, name)) into shape from foldline.served_tables where name = model;
