@@ -9,5 +9,6 @@ mod kubernetes;
 mod layering;
 mod open;
 mod settings;
+mod rebuilds;
 mod sinks;
 mod toolkit;
