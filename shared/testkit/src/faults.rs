@@ -85,6 +85,10 @@ impl<T: Sink> Sink for Faulty<T> {
         self.suffer(Call::Other("marks"), self.inner.marks(generation)).await
     }
 
+    async fn is_superseded(&self, generation: &Generation) -> Result<bool> {
+        self.suffer(Call::Other("is_superseded"), self.inner.is_superseded(generation)).await
+    }
+
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()> {
         self.suffer(Call::Other("forget_marks"), self.inner.forget_marks(generation, writers)).await
     }
