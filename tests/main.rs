@@ -8,7 +8,7 @@ mod import;
 mod kubernetes;
 mod layering;
 mod open;
-mod settings;
 mod rebuilds;
+mod settings;
 mod sinks;
 mod toolkit;
