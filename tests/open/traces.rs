@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use axum::Router;
 use axum::body::Bytes;
 use axum::routing::post;
-use harness::Model;
+use harness::{Model, TOKEN};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
@@ -14,6 +14,7 @@ use tokio::net::TcpListener;
 use super::{follows_topics, world};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+const HTTP_TRACE: &str = "0123456789abcdef0123456789abcdef";
 const PARENT: &str = "00f067aa0ba902b7";
 
 async fn collector() -> (String, Arc<Mutex<Vec<Span>>>) {
@@ -38,19 +39,24 @@ async fn a_sampled_traceparent_reaches_the_collector_from_the_relay_and_through_
     let (mut relay, mut projector) = (world.spawn("outbox-relay"), world.spawn("stats-projector"));
     follows_topics(&mut projector, "stats", &["high"]).await;
 
-    let unsampled = format!("00-{}-{PARENT}-00", "1".repeat(32));
-    for (id, traceparent) in [format!("00-{TRACE}-{PARENT}-01"), unsampled, "nonsense".into()].iter().enumerate() {
+    let contexts = [format!("00-{TRACE}-{PARENT}-01"), format!("00-{}-{PARENT}-00", "1".repeat(32)), "nonsense".into()];
+    for (id, traceparent) in contexts.iter().enumerate() {
         let event = json!([{"type": "OrderCreated", "data": {}, "metadata": {"traceparent": traceparent}}]);
         world.append(&format!("order-{id}"), event).await;
     }
+    let mut api = world.spawn("order-api");
+    let create = reqwest::Client::builder().no_proxy().build().unwrap().post(api.url("api").await + "/orders");
+    let create = create.bearer_auth(TOKEN).header("traceparent", format!("00-{HTTP_TRACE}-{PARENT}-01"));
+    create.json(&json!({})).send().await.unwrap().error_for_status().unwrap();
     world.foldline(&["wait"]).await;
     world.converges(Model::POSTGRES).await;
     assert!(relay.terminate().await.success() && projector.terminate().await.success());
 
     let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
     let describe = |span: &Span| format!("{} {} {}", span.name, hex(&span.trace_id), hex(&span.parent_span_id));
-    let expected = ["publish", "project stats"].map(|name| format!("{name} {TRACE} {PARENT}"));
-    assert_eq!(BTreeSet::from_iter(spans.lock().unwrap().iter().map(describe)), BTreeSet::from(expected));
+    let expected = |trace| ["publish", "project stats"].map(|name| format!("{name} {trace} {PARENT}"));
+    let expected = BTreeSet::from_iter([TRACE, HTTP_TRACE].into_iter().flat_map(expected));
+    assert_eq!(BTreeSet::from_iter(spans.lock().unwrap().iter().map(describe)), expected);
 }
 
 #[tokio::test]
