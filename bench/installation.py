@@ -113,6 +113,8 @@ class Installation:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            subprocess.run(self.command("status"), env=self.environment, check=False)
         for service in self.services:
             if service.process.poll() is None:
                 service.process.kill()
