@@ -2,6 +2,7 @@
 //!
 //! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
 
+mod api;
 mod console;
 mod harness_checks;
 mod import;

@@ -73,7 +73,7 @@ pub struct NewItem {
 #[into_params(parameter_in = Path)]
 pub struct ItemPath {
     /// The order's id.
-    #[param(value_type = String, min_length = 1, max_length = 194)]
+    #[param(value_type = String, min_length = 1, max_length = 194, example = "42")]
     id: OrderId,
     #[param(value_type = String, min_length = 1, max_length = 200)]
     product_id: Id,

@@ -146,6 +146,6 @@ impl Deref for After {
 #[into_params(parameter_in = Path)]
 pub struct OrderPath {
     /// The order's id.
-    #[param(value_type = String, min_length = 1, max_length = 194)]
+    #[param(value_type = String, min_length = 1, max_length = 194, example = "42")]
     pub id: OrderId,
 }
