@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use futures_util::future::join_all;
-use harness::{Signal, until};
+use harness::{DEADLINE, Signal, until, until_within};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -108,7 +108,7 @@ async fn run(pairs: u64, kills: u64) -> u64 {
     let killer = async {
         for kill in 0..kills {
             let due = (kill + 1) * pairs / (kills + 2);
-            until("the next kill is due", async || tally.pairs.get() >= due).await;
+            until_within(DEADLINE * 10, "the next kill is due", async || tally.pairs.get() >= due).await;
             let place = kill as usize % running.len();
             running[place].signal(Signal::KILL);
             running[place].exited().await;
