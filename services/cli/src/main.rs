@@ -46,7 +46,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Create or upgrade the store, and the stock read models whose servers are set
-    Migrate(migrate::Args),
+    Migrate(Box<migrate::Args>),
     /// Migrate, then run in one process every service whose servers are set
     Run(Box<run::Args>),
     /// Store the events of a file that the store lacks. A file with a bad line stores nothing
@@ -153,7 +153,7 @@ async fn perform(command: Command) -> Outcome {
     match command {
         Command::Run(_) => unreachable!("it has a runtime of its own"),
         Command::Doctor(args) => doctor::main(args).await,
-        Command::Migrate(args) => migrate::main(args).await,
+        Command::Migrate(args) => migrate::main(*args).await,
         Command::Import(on) => on.store(import::main).await,
         Command::Export(on) => on.store(export::main).await,
         Command::Generate(on) => generate::main(on.args, &on.postgres).await,
