@@ -1,6 +1,7 @@
 //! The console: its metrics, its API, its schema registry and its page.
 
 mod api;
+mod browser;
 mod metrics;
 mod registry;
 

@@ -1,6 +1,7 @@
 //! The project's own commands, a file for each.
 
 mod bench;
+mod browser;
 mod chaos;
 mod demo;
 mod down;
@@ -28,6 +29,8 @@ enum Task {
     Test(test::Args),
     /// Run the slow fault tests
     Chaos(test::Suite),
+    /// Operate the console's page in Chromium, which is on the PATH or named by CHROMIUM
+    Browser(test::Suite),
     /// Test the Helm chart, the Compose file, the alerts and the dashboards
     Kubernetes(test::Suite),
     /// Time a release build against named baselines, on servers of its own
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::main(&args),
         Task::Test(args) => test::main(&args),
         Task::Chaos(suite) => chaos::main(&suite),
+        Task::Browser(suite) => browser::main(&suite),
         Task::Kubernetes(suite) => kubernetes::main(&suite),
         Task::Bench(args) => bench::main(&args),
     };
