@@ -93,6 +93,15 @@ impl Cursor {
         ends.bind(self.lane.as_str()).fetch_one(self.store.pool()).await.map(|Json(ends)| ends).classify()
     }
 
+    /// The categories whose topic holds records that some reader has yet to apply, as of the last prune.
+    pub async fn awaited_categories(&self) -> Result<Vec<String>> {
+        let awaited = sqlx::query_scalar(
+            "select distinct category from foldline.topic_ends e where lane = $1 and exists (
+               select from foldline.spans s where (s.category, s.lane, s.partition) = (e.category, e.lane, e.partition))",
+        );
+        awaited.bind(self.lane.as_str()).fetch_all(self.store.pool()).await.classify()
+    }
+
     /// Records where a topic ends before anything after the cursor is published to it, and seats its readers there.
     pub async fn open_topic(&self, category: &str, ends: &Ends) -> Result<()> {
         let open = self.fenced("select foldline.open_topic($1, $2, $3, $4, $5)").bind(category).bind(Json(ends));

@@ -61,7 +61,10 @@ impl Relay {
             position,
             unsaved: Vec::new(),
         };
-        session.check_offsets().await?;
+        for (category, saved) in &session.ends {
+            self.check_topic(category, lane, saved).await?;
+            monitor.beat();
+        }
         tokio::select! {
             ended = session.run() => ended,
             failed = self.look_after_topics(lane) => failed,
@@ -76,17 +79,26 @@ impl Relay {
             let check = || async {
                 let cursor = store.relay_cursor(self.id, lane).await?;
                 cursor.prune().await?;
-                let open = cursor.ends().await?;
+                let (open, awaited) = (cursor.ends().await?, cursor.awaited_categories().await?);
                 let (_, existing) = self.topics.list().await?;
-                for category in open.keys().filter(|category| !existing.contains_key(&self.kafka.topic(category, lane)))
-                {
-                    if self.topics.ends(&self.kafka.topic(category, lane)).await?.is_none() {
-                        return Err(self.reset(category, lane).await);
+                for (category, saved) in &open {
+                    // A reader that waits at offset 0 of a topic that was made again has no way to notice.
+                    if awaited.contains(category) || !existing.contains_key(&self.kafka.topic(category, lane)) {
+                        self.check_topic(category, lane, saved).await?;
                     }
                 }
                 Ok(())
             };
             monitor.retry("Kafka", check).await?;
+        }
+    }
+
+    /// A topic that ends before what was published to it has been deleted or cut short.
+    async fn check_topic(&self, category: &str, lane: Lane, saved: &Ends) -> Result<()> {
+        let ends = self.topics.ends(&self.kafka.topic(category, lane)).await?.unwrap_or_default();
+        match saved.iter().all(|(partition, saved)| ends.get(partition).is_some_and(|end| end >= saved)) {
+            true => Ok(()),
+            false => Err(self.reset(category, lane).await),
         }
     }
 
@@ -130,18 +142,6 @@ impl Session<'_> {
                 }
             }
         }
-    }
-
-    /// A topic that ends before what was published to it has been deleted or cut short.
-    async fn check_offsets(&self) -> Result<()> {
-        for (category, saved) in &self.ends {
-            let ends = self.relay.topics.ends(&self.relay.kafka.topic(category, self.lane)).await?.unwrap_or_default();
-            if saved.iter().any(|(partition, saved)| ends.get(partition).is_none_or(|end| end < saved)) {
-                return Err(self.relay.reset(category, self.lane).await);
-            }
-            self.monitor.beat();
-        }
-        Ok(())
     }
 
     async fn keep_up_with(&mut self, standing: Option<Standing>) -> Result<()> {

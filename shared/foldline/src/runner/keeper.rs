@@ -65,6 +65,8 @@ impl Job {
 
     /// Clears away the marks, the notes of parked streams and the generations that are out of date.
     async fn keep_house(&self, generation: u64) -> Result<()> {
+        // It also brings back a view or an alias that was dropped, which loses no write.
+        self.tidy(generation).await?;
         let writers = self.control.ledger(generation).forget_old_writers().await?;
         let Some(sink) = self.sink() else { return Ok(()) };
         if !writers.is_empty() {
