@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
-use foldline_servers::{Servers, virtualenv};
+use foldline_servers::{Kind, Servers, virtualenv};
 
 use crate::shell::{Interrupt, cargo, command, show};
 use crate::up;
@@ -59,10 +59,15 @@ impl Suite {
 
     /// Builds everything, then runs Cargo with these arguments and the filter, on servers that last for that run.
     pub fn run(&self, cargo_arguments: &str, variables: &[(&str, OsString)]) -> Result<()> {
+        self.run_on(self.servers.search(), cargo_arguments, variables)
+    }
+
+    /// Like [`Self::run`], with this search engine whatever the flags say.
+    pub fn run_on(&self, search: Kind, cargo_arguments: &str, variables: &[(&str, OsString)]) -> Result<()> {
         // All targets, since dev-dependencies add features: binaries built alone would need a second set of dependencies.
         show(&mut cargo("build --workspace --all-targets"))?;
         let interrupt = Interrupt::catch()?;
-        let mut servers = Servers::private(self.servers.search())?;
+        let mut servers = Servers::private(search)?;
         eprintln!("Starting the servers");
         servers.start()?;
         ensure!(!interrupt.happened(), "interrupted");
