@@ -3,7 +3,9 @@
 //! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
 
 mod api;
+mod chaos;
 mod console;
+mod faults;
 mod harness_checks;
 mod import;
 mod kubernetes;
@@ -20,3 +22,4 @@ mod pipeline;
 mod rig;
 mod sinks;
 mod store;
+mod toolkit;

@@ -56,12 +56,14 @@ async fn two_replicas_of_each_service_killed_at_random_leave_every_read_model_ex
 #[tokio::test]
 async fn every_service_answers_its_probes_and_metrics_and_exits_cleanly_on_sigterm() {
     let world = whole_world().await;
-    let mut services = Vec::from_iter(PIPELINE.into_iter().chain(["console"]).map(|name| (name, world.spawn(name))));
+    let mut services =
+        Vec::from_iter(PIPELINE.into_iter().chain(["console", "order-api"]).map(|name| (name, world.spawn(name))));
     sell(&world, "", 5).await;
     for (name, service) in &mut services {
         service.ready().await;
-        assert_eq!(probe(service, "/healthz").await.0, 200, "{name}");
+        assert_eq!((probe(service, "/healthz").await.0, probe(service, "/metrics").await.0), (200, 200), "{name}");
         let work = match *name {
+            "order-api" => continue,
             "outbox-relay" => "foldline_relay_published_total",
             "console" => "foldline_store_events",
             _ => "foldline_events_applied_total",

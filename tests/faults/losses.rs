@@ -1,6 +1,7 @@
 //! A read model that loses data under a running projector is refilled, with no new event and no operator.
 
 use anyhow::Result;
+use foldline_servers::{Kind, Server};
 use harness::{Model, World, until};
 use reqwest::Method;
 use serde_json::Value;
@@ -51,5 +52,30 @@ async fn a_deleted_index_is_refilled_with_its_own_mapping() -> Result<()> {
         is_whole(&world, &[Model::Search]).await;
         assert_eq!(mappings().await?, before);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_redis_that_is_flushed_restarted_or_full_is_refilled() -> Result<()> {
+    let mut valkey = Server::started(Kind::Valkey, &[])?;
+    let world = migrated(World::with(valkey.settings()).await, &["REDIS_URL"]).await;
+    let _projectors = ["cache-projector", "stats-projector"].map(|name| world.spawn(name));
+    let command = async |words: &[&str]| {
+        anyhow::Ok(redis::cmd(words[0]).arg(&words[1..]).exec_async(&mut world.redis().await?).await?)
+    };
+    sell(&world, "first", 10).await;
+    is_whole(&world, &[Model::Cache]).await;
+
+    command(&["FLUSHALL"]).await?;
+    is_whole(&world, &[Model::Cache]).await;
+    valkey.kill()?;
+    valkey.start()?;
+    is_whole(&world, &[Model::Cache]).await;
+
+    command(&["CONFIG", "SET", "maxmemory", "1"]).await?;
+    sell(&world, "second", 10).await;
+    trouble_is_named(&world, "cache", "memory").await;
+    command(&["CONFIG", "SET", "maxmemory", "0"]).await?;
+    is_whole(&world, &[Model::Cache]).await;
     Ok(())
 }

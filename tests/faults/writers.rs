@@ -22,6 +22,7 @@ async fn a_projector_that_wakes_with_a_stale_batch_brings_back_nothing() -> Resu
     let gate = hold(&world, &format!("lock table {STREAMS}")).await;
     world.append("order-1", json!([item("p2", 1)])).await;
     blocked(&world, "select s.stamp").await;
+    let applied = metric(&mut zombie, APPLIED).await;
     zombie.signal(Signal::STOP);
     gate.commit().await?;
 
@@ -29,7 +30,7 @@ async fn a_projector_that_wakes_with_a_stale_batch_brings_back_nothing() -> Resu
     world.append("order-1", json!([bare("OrderCancelled")])).await;
     world.converges(Model::POSTGRES).await;
     zombie.signal(Signal::CONT);
-    until("the stale batch is written", async || metric(&mut zombie, APPLIED).await > 3.0).await;
+    until("the stale batch is written", async || metric(&mut zombie, APPLIED).await > applied).await;
 
     falls.assert_none().await;
     assert_eq!(number(&world, "select count(*) from daily_sales_report").await, 0);
