@@ -51,15 +51,18 @@ async fn a_sink_that_never_answers_holds_up_only_its_own_projection_in_bounded_m
 
     proxy.black_hole();
     sell(&world, "during", 20).await;
+    let (mut second, mut topic) = (searcher(), Topic::of(&world, "high")?);
+    let generation = status_of(&world, "search").await["generation"].take();
+    topic.group = format!("{}.foldline.search.g{generation}.high", world.namespace);
+    until("the group has rebalanced", async || topic.has_members(2)).await;
     // 200 MB, in a type that projections pass over.
     let ballast = "select foldline.append('order-ballast' || n, 0, jsonb_build_array(
         jsonb_build_object('type', 'Ballast', 'data', jsonb_build_object('text', repeat('x', 100000)))))
         from generate_series(1, 2000) n";
     execute(&world, ballast).await;
-    let mut second = searcher();
     sell(&world, "after", 20).await;
     world.converges(Model::POSTGRES).await;
-    until("a member outstays the poll interval", async || first.log().contains("MAXPOLL")).await;
+    until("a member outstays the poll interval", async || topic.has_members(0)).await;
     until("the status names it", async || status_of(&world, "search").await["troubles"][0].is_string()).await;
     for searcher in [&mut first, &mut second] {
         assert_eq!(probe(searcher, "/healthz").await.0, 200);

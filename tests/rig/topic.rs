@@ -18,7 +18,7 @@ pub type Offsets = BTreeMap<i32, i64>;
 /// One lane of the orders.
 pub struct Topic {
     pub name: String,
-    /// The consumer group that the first generation of `stats` reads it with.
+    /// The group that [`Self::has_members`] looks at. At first it is that of `stats`, whose offsets are read too.
     pub group: String,
     config: ClientConfig,
     consumer: BaseConsumer,
