@@ -4,6 +4,7 @@ mod bench;
 mod browser;
 mod chaos;
 mod demo;
+mod dist;
 mod down;
 mod kubernetes;
 mod shell;
@@ -28,6 +29,9 @@ enum Task {
     /// Check formatting and lints, then run the tests on servers of their own
     Test(test::Args),
     /// Run the slow fault tests, the search tests on OpenSearch, and a ten-minute soak
+    /// Pack the release binaries and the docs into an archive, and print its path
+    Dist,
+    /// Run the slow fault tests
     Chaos(test::Suite),
     /// Operate the console's page in Chromium, which is on the PATH or named by CHROMIUM
     Browser(test::Suite),
@@ -43,6 +47,7 @@ fn main() -> ExitCode {
         Task::Down(args) => down::main(&args),
         Task::Demo(args) => demo::main(&args),
         Task::Test(args) => test::main(&args),
+        Task::Dist => dist::main(),
         Task::Chaos(suite) => chaos::main(&suite),
         Task::Browser(suite) => browser::main(&suite),
         Task::Kubernetes(suite) => kubernetes::main(&suite),
