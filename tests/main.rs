@@ -14,6 +14,7 @@ mod open;
 mod pipeline;
 mod rebuilds;
 mod rig;
+mod security;
 mod settings;
 mod sinks;
 mod store;

@@ -14,7 +14,8 @@ pub fn main() -> Result<()> {
     let name = format!("foldline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let archive = binaries.with_file_name(format!("{name}.tar.gz"));
     let mut tar = command("tar");
-    tar.args(["--create", "--gzip", "--owner=0", "--group=0", &format!("--transform=s,^,{name}/,"), "--file"]).arg(&archive);
+    tar.args(["--create", "--gzip", "--owner=0", "--group=0", &format!("--transform=s,^,{name}/,"), "--file"])
+        .arg(&archive);
     show(tar.arg("--directory").arg(&binaries).args(BINARIES).arg("--directory").arg(root()).args(DOCUMENTS))?;
     println!("{}", archive.display());
     Ok(())

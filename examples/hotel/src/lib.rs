@@ -17,3 +17,8 @@ pub fn occupancy_table() -> Tables {
         .rows("occupancy", &["reservation_id text primary key", "room text not null", "guest text not null"])
         .index("occupancy", "room")
 }
+
+/// Compiles the projection in the project's README.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
