@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// A sink that takes longer over one poll is reported to the waiters as down.
-const POLL_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_TIMEOUT: Duration = Duration::from_secs(4);
 
 type Waiting = (String, u64, oneshot::Sender<Result<()>>);
 
