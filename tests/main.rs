@@ -12,6 +12,7 @@ mod kubernetes;
 mod layering;
 mod open;
 mod pipeline;
+mod private_servers;
 mod rebuilds;
 mod rig;
 mod security;

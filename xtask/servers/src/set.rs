@@ -33,7 +33,8 @@ impl Servers {
     /// Private servers that accept only TLS under these credentials, and only clients with the password.
     ///
     /// Postgres asks for SCRAM, and Kafka for PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Elasticsearch's own security
-    /// module asks for basic authentication or for an API key, which `POST /_security/api_key` makes.
+    /// module asks for basic authentication. It cannot make API keys: their index needs an analysis module that this
+    /// distribution lacks.
     pub fn secured(credentials: &Arc<Credentials>) -> Result<Self> {
         let mut servers = Self::private(Kind::Elasticsearch)?;
         for server in servers.each() {
