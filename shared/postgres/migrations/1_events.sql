@@ -86,49 +86,82 @@ begin
   return earlier.version;
 end $$;
 
+-- Says which rule an append's arguments break.
+create function foldline.refuse_arguments(stream text, events jsonb, priority text) returns void language sql as $$
+  select foldline.refuse(stream, null, case
+    when octet_length(stream) > 200 then format('the name is %s bytes, and the limit is 200', octet_length(stream))
+    when (priority in ('high', 'low')) is not true then 'the priority must be high or low'
+    when jsonb_typeof(events) is distinct from 'array' then 'the events must be a JSON array'
+    when jsonb_array_length(events) > 10000
+      then format('it has %s events, and the limit is 10000', jsonb_array_length(events))
+    else 'the name is not <category>-<id>, with a category like [a-z][a-z0-9_]*' end)
+$$;
+
+create function foldline.read_time(stream text, event int, spelled text) returns timestamptz language plpgsql as $$
+declare
+  happened timestamptz;
+begin
+  if spelled collate "C" !~* '^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$' then
+    perform foldline.refuse(stream, event, 'occurredAt must be RFC 3339 with a zone, like 2010-12-01T08:26:00Z');
+  end if;
+  -- The cast would round digits past the microsecond, which may move a time into the next day.
+  happened := regexp_replace(spelled, '(\.\d{6})\d+', '\1');
+  if happened not between '0001-01-01Z' and '9999-12-30Z' then
+    perform foldline.refuse(stream, event, 'occurredAt must lie between 0001-01-01 and 9999-12-30');
+  end if;
+  return happened;
+end $$;
+
+create function foldline.check_event(stream text, place int, event jsonb) returns void language plpgsql as $$
+begin
+  if jsonb_typeof(event -> 'type') is distinct from 'string' or octet_length(event ->> 'type') not between 1 and 200 then
+    perform foldline.refuse(stream, place, 'it needs a type, which is a string of 1 to 200 bytes');
+  elsif jsonb_typeof(event -> 'data') <> 'object' or jsonb_typeof(event -> 'metadata') not in ('object', 'null') then
+    perform foldline.refuse(stream, place, 'its data and metadata must be JSON objects');
+  elsif event - '{type,data,id,metadata,occurredAt,stream,version}'::text[] <> '{}' then
+    perform foldline.refuse(stream, place, 'it may have only type, data, id, metadata and occurredAt');
+  end if;
+  perform foldline.check_limits(stream, place, event -> 'data', event -> 'metadata',
+    octet_length(concat(event ->> 'type', coalesce(event ->> 'data', '{}'), event ->> 'metadata')));
+end $$;
+
 -- Appends events to a stream that is at the expected version (0: new; null: any), and returns the new version.
+--
+-- Postgres prepares each expression anew in every transaction, and that is most of the cost here. So the usual append
+-- passes a few quick tests, and only an unusual one goes through the functions above.
 create function foldline.append(stream text, expected bigint, events jsonb, priority text default 'high')
 returns bigint language plpgsql
 -- A plan that was cached while the table was small would scan it for the rest of the session.
 set enable_seqscan = off
 as $$
 declare
-  total int;
+  -- The transaction's id must come before its numbers: see foldline.forget_holes.
+  transaction_id xid8 := pg_current_xact_id();
+  total int := case when jsonb_typeof(events) = 'array' then jsonb_array_length(events) end;
+  -- A stream that is expected to be new is not looked up. If it exists after all, the insert says so.
+  look boolean := expected is distinct from 0 or total = 0;
   latest bigint;
   is_low boolean;
   earlier bigint;
-  transaction_id xid8;
   event jsonb;
   data_text text;
-  metadata_text text;
   happened timestamptz;
-  bytes bigint;
 begin
-  if octet_length(stream) > 200 then
-    perform foldline.refuse(stream, null, format('the name is %s bytes, and the limit is 200', octet_length(stream)));
-  elsif (stream collate "C" ~ '^[a-z][a-z0-9_]*-.') is not true then
-    perform foldline.refuse(stream, null, 'the name is not <category>-<id>, with a category like [a-z][a-z0-9_]*');
-  elsif (priority in ('high', 'low')) is not true then
-    perform foldline.refuse(stream, null, 'the priority must be high or low');
-  elsif jsonb_typeof(events) is distinct from 'array' then
-    perform foldline.refuse(stream, null, 'the events must be a JSON array');
-  end if;
-  total := jsonb_array_length(events);
-  if total > 10000 then
-    perform foldline.refuse(stream, null, format('it has %s events, and the limit is 10000', total));
+  if (octet_length(stream) <= 200 and stream collate "C" ~ '^[a-z][a-z0-9_]*-.' and priority in ('high', 'low')
+      and total <= 10000) is not true then
+    perform foldline.refuse_arguments(stream, events, priority);
   elsif total > 1 then
     -- A value from a table may be compressed, and would be unpacked again for each event.
     events := events #> '{}';
   end if;
-  -- The transaction's id must come before its numbers: see foldline.forget_holes.
-  transaction_id := pg_current_xact_id();
 
   <<attempt>> loop
-    select e.version, e.low into latest, is_low
-    from foldline.events e where e.stream = append.stream order by e.version desc limit 1;
-    if not found then
+    if look then
+      select e.version, e.low into latest, is_low
+      from foldline.events e where e.stream = append.stream order by e.version desc limit 1;
+    end if;
+    if latest is null then
       latest := 0;
-      is_low := priority = 'low';
       perform from foldline.categories c where c.name = split_part(stream, '-', 1);
       if not found and total > 0 then
         perform foldline.admit_category(split_part(stream, '-', 1));
@@ -147,38 +180,26 @@ begin
 
     for place in 1 .. total loop
       event := events -> (place - 1);
-      if jsonb_typeof(event -> 'type') is distinct from 'string' or octet_length(event ->> 'type') not between 1 and 200 then
-        perform foldline.refuse(stream, place, 'it needs a type, which is a string of 1 to 200 bytes');
-      elsif jsonb_typeof(event -> 'data') <> 'object' or jsonb_typeof(event -> 'metadata') not in ('object', 'null') then
-        perform foldline.refuse(stream, place, 'its data and metadata must be JSON objects');
-      elsif event - '{type,data,id,metadata,occurredAt,stream,version}'::text[] <> '{}' then
-        perform foldline.refuse(stream, place, 'it may have only type, data, id, metadata and occurredAt');
-      end if;
-      happened := now();
-      if event ->> 'occurredAt' is not null then
-        if event ->> 'occurredAt' collate "C" !~* '^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$' then
-          perform foldline.refuse(stream, place, 'occurredAt must be RFC 3339 with a zone, like 2010-12-01T08:26:00Z');
-        end if;
-        -- The cast would round digits past the microsecond, which may move a time into the next day.
-        happened := regexp_replace(event ->> 'occurredAt', '(\.\d{6})\d+', '\1');
-        if happened not between '0001-01-01Z' and '9999-12-30Z' then
-          perform foldline.refuse(stream, place, 'occurredAt must lie between 0001-01-01 and 9999-12-30');
-        end if;
-      end if;
-      data_text := coalesce(event ->> 'data', '{}');
-      metadata_text := event ->> 'metadata';
-      bytes := octet_length(data_text) + coalesce(octet_length(metadata_text), 0) + octet_length(event ->> 'type');
+      data_text := event ->> 'data';
       -- Within 200 bytes, only a run of brackets can nest too deep.
-      if bytes > 200 or strpos(concat(data_text, metadata_text), '[[') > 0 then
-        perform foldline.check_limits(stream, place, event -> 'data', event -> 'metadata', bytes);
+      if (event @@ 'strict $.type.type() == "string" && $.data.type() == "object"'
+          and octet_length(event ->> 'type') between 1 and 200 and event - '{type,data,id,occurredAt}'::text[] = '{}'
+          and octet_length(data_text) <= 200 and strpos(data_text, '[[') = 0) is not true then
+        perform foldline.check_event(stream, place, event);
+        data_text := coalesce(data_text, '{}');
       end if;
+      happened := case when event ->> 'occurredAt' is null then now()
+                       else foldline.read_time(stream, place, event ->> 'occurredAt') end;
 
       insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
       values (latest + place, happened, coalesce((event ->> 'id')::uuid, gen_random_uuid()), event ->> 'id' is not null,
-              is_low, stream, event ->> 'type', data_text::json, metadata_text::json)
+              coalesce(is_low, priority = 'low'), stream, event ->> 'type', data_text::json, (event ->> 'metadata')::json)
       on conflict on constraint events_stream_version_key do nothing;
       -- The first event's place in the unique index is the lock on the stream, so only it can lose a race.
-      continue attempt when not found;
+      if not found then
+        look := true;
+        continue attempt;
+      end if;
     end loop;
     return latest + total;
   end loop;
