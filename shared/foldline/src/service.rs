@@ -97,6 +97,10 @@ impl Service {
     }
 
     fn jobs(&self, servers: &Servers, settings: &ProjectorSettings) -> Result<Vec<Job>> {
+        // A switch holds a lock on one connection while the sink works on another, beside the followers.
+        if servers.store.pool().options().get_max_connections() < 4 {
+            return Err(crate::Error::fatal("projections need a DATABASE_POOL_SIZE of 4 or more"));
+        }
         let job = |(name, category, work): &(String, &'static str, MakeWork)| {
             if self.jobs.iter().filter(|job| job.0 == *name).count() > 1 {
                 return Err(crate::Error::fatal(format!("two projections are named {name}")));

@@ -25,11 +25,11 @@ pub struct Settings {
     pub database_pool_size: u32,
 }
 
-/// These only steady the plans. Foldline's queries all have an index, and a plan that was cached while a table was
-/// small, or compiled for a guess of millions of rows, would cost far more than it saves.
+/// These only steady the plans. Foldline's queries all have an index. A scan that was planned while a table was small
+/// would be slow later, and planning or compiling anew for each call costs more than most calls do.
 const SESSION: &str = "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off; \
     set max_parallel_workers_per_gather = 0; set default_transaction_isolation = 'read committed'; \
-    set client_min_messages = warning";
+    set plan_cache_mode = force_generic_plan; set client_min_messages = warning";
 
 impl Settings {
     /// The defaults, with this URL.
@@ -59,6 +59,7 @@ impl Settings {
             // sqlx waits without limit for a returned connection to answer, so a vanished server would use up the pool.
             .after_release(|connection, _| {
                 Box::pin(async {
+                    connection.shrink_buffers();
                     let silent = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()));
                     tokio::time::timeout(Duration::from_secs(5), connection.ping())
                         .await

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use foldline_engine::{Error, Generations, Monitor, Result, compare_generations, fill, notice_loss, overtaken};
+use foldline_engine::{Class, Error, Generations, Monitor, Result, compare_generations, fill, notice_loss, overtaken};
 use foldline_postgres::control::{GenerationState as State, Locked};
 use foldline_projection::Lane;
 use tokio::time::{sleep, timeout};
@@ -124,10 +124,14 @@ impl Job {
             }
             self.catch_up(generation).await?;
         }
+        // After a crash in the middle of a switch, readers may have moved already.
+        let resumed =
+            self.lock_switching(generation).await.map_or_else(|error| error.class != Class::Conflict, |_| true);
         self.control.set_switching(generation, true).await?;
         let switched = timeout(SWITCH_LIMIT, self.swap(generations, generation, serving)).await;
         let locked = match switched.unwrap_or_else(|_| Err(Error::transient("the switch took too long"))) {
             Ok(locked) => locked,
+            Err(error) if resumed => return Err(error),
             Err(error) => {
                 self.control.set_switching(generation, false).await?;
                 // Long enough for the serving generation's followers to start again and catch up.

@@ -19,7 +19,7 @@ impl Job {
         let batch_bytes = match lane {
             // A reaction does I/O for each event, and must come back within the poll interval.
             _ if self.sink().is_none() => 32 << 10,
-            Lane::High => 6 << 20,
+            Lane::High => 4 << 20,
             // A short write of the low lane holds the rows of sums that the high lane needs only briefly.
             Lane::Low => 512 << 10,
         };

@@ -8,7 +8,7 @@ mod status;
 mod trace;
 mod wait;
 
-use foldline_engine::Result;
+use foldline_engine::{Monitor, Result};
 pub use ledger::{GenerationLedger, ReactionProgress};
 pub use operations::ParkedStream;
 pub use registry::{GenerationPlan, GenerationState, LanePlan, Locked, Plan, Registration};
@@ -42,12 +42,14 @@ type Statement<'q> = Query<'q, Postgres, PgArguments>;
 impl Control {
     /// Returns how many rows it changed.
     async fn run(&self, statement: Statement<'_>) -> Result<u64> {
-        statement.execute(self.store.pool()).await.map(|done| done.rows_affected()).classify()
+        let done = Monitor::bounded("Postgres", async { statement.execute(self.store.pool()).await.classify() });
+        Ok(done.await?.rows_affected())
     }
 
     /// Runs a query that gives one JSON value, or no row.
     async fn json<T: DeserializeOwned>(&self, query: Statement<'_>) -> Result<Option<T>> {
-        let row = query.fetch_optional(self.store.pool()).await.classify()?;
+        let row =
+            Monitor::bounded("Postgres", async { query.fetch_optional(self.store.pool()).await.classify() }).await?;
         row.map(|row| row.try_get::<Json<T>, _>(0).map(|json| json.0)).transpose().classify()
     }
 }
