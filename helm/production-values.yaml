@@ -34,7 +34,8 @@ settings:
     FOLDLINE_READ_TOKEN_FILE: { secret: foldline, key: read-token }
 
 migration:
-  settings:
+  # Whatever makes tables in Postgres takes the role that owns the database.
+  settings: &owner
     DATABASE_URL: postgres://foldline_owner@postgres.data/shop?sslmode=verify-full
     DATABASE_PASSWORD_FILE: { secret: postgres, key: owner-password }
 
@@ -49,15 +50,20 @@ services:
     lane: low
     autoscaling: { mode: lag }
   stats-projector:
+    settings: *owner
     autoscaling: { mode: lag, minReplicas: 2 }
   cache-projector:
     autoscaling: { mode: cpu }
   order-api:
+    settings:
+      DATABASE_URL: postgres://foldline_api@postgres.data/shop?sslmode=verify-full
+      DATABASE_PASSWORD_FILE: { secret: postgres, key: api-password }
     autoscaling: { mode: cpu, minReplicas: 2 }
   # A projector of your own.
   hotel-projector:
     image: { repository: registry.example.com/hotel, tag: "1.4" }
     projections: [occupancy]
+    settings: *owner
 
 monitoring:
   serviceMonitor: { enabled: true }

@@ -85,3 +85,24 @@ async fn the_pipeline_is_exact_over_tls_and_refuses_strangers() -> anyhow::Resul
     }
     Ok(())
 }
+
+/// The search server of the tests cannot make API keys, so a stand-in shows what is sent.
+#[tokio::test]
+async fn an_api_key_from_a_file_is_sent_as_elasticsearch_expects_it() -> anyhow::Result<()> {
+    let (heard, mut authorizations) = tokio::sync::mpsc::unbounded_channel();
+    let refuse = async move |headers: axum::http::HeaderMap| {
+        heard.send(headers.get("authorization").cloned()).unwrap();
+        axum::http::StatusCode::UNAUTHORIZED
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(refuse)).into_future());
+
+    let world = World::new().await;
+    let (file, key) = (world.folder().join("key"), "aWQ6c2VjcmV0");
+    std::fs::write(&file, format!("{key}\n"))?;
+    let launch = world.launch("foldline").env("ELASTICSEARCH_URL", url).env("ELASTICSEARCH_API_KEY_FILE", file);
+    assert!(!complaint(launch, "elasticsearch").await.expect("the stand-in refuses").contains(&key.to_lowercase()));
+    assert_eq!(authorizations.recv().await.flatten().expect("it is sent"), format!("ApiKey {key}"));
+    Ok(())
+}
