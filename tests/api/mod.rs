@@ -6,6 +6,7 @@ mod openapi;
 mod outages;
 mod pairs;
 mod queries;
+mod trouble;
 
 use harness::{DEADLINE, Process, TOKEN, World, until};
 use reqwest::header::HeaderMap;

@@ -40,6 +40,8 @@ create table foldline.generations (
   state text not null check (state in ('building', 'held', 'switching', 'serving', 'retired')),
   -- It may hold events that the store has lost, so it is never written or served again.
   void boolean not null default false,
+  -- It follows a void one. If they share storage, lost events stay there until it is verified.
+  after_void boolean not null default false,
   -- It reached the limit on parked streams.
   halted boolean not null default false,
   hold boolean not null default false,
@@ -80,7 +82,9 @@ create table foldline.writers (
   count bigint not null default 0,
   -- It may save nothing more, but its count still holds the sink to account.
   dismissed boolean not null default false,
-  saved_at timestamptz not null default now()
+  saved_at timestamptz not null default now(),
+  -- When the count last rose.
+  wrote_at timestamptz
 );
 create index on foldline.writers (generation);
 
@@ -138,8 +142,9 @@ declare
 begin
   select * into p from foldline.projections where name = of_projection;
   owes_fill := p.reacts_to is null and (head > 0 or in_state <> 'serving');
-  insert into foldline.generations (projection, version, state, verified, has_served, fill_after, total)
-  values (p.name, of_version, in_state, in_state = 'serving', in_state = 'serving', case when owes_fill then '' end,
+  insert into foldline.generations (projection, version, state, verified, has_served, after_void, fill_after, total)
+  values (p.name, of_version, in_state, in_state = 'serving', in_state = 'serving',
+          exists (select from foldline.generations where projection = p.name and void), case when owes_fill then '' end,
           case when owes_fill then foldline.estimate_events(p.category) else 0 end)
   returning number into added;
   insert into foldline.lanes (generation, lane, position) values (added, 'high', head), (added, 'low', head);
@@ -154,8 +159,10 @@ create function foldline.register(
 declare
   p foldline.projections;
 begin
-  -- So that a reaction's first position and its unseen numbers agree.
-  perform from foldline.frontier f order by f.position desc limit 1 for share;
+  -- So that a new reaction's first position and its unseen numbers agree. Every reader of the store waits for this lock.
+  if is_reaction and not exists (select from foldline.projections where name = new_name) then
+    perform from foldline.frontier f order by f.position desc limit 1 for share;
+  end if;
   insert into foldline.projections (name, category, reacts_to, in_place, parked_limit)
   values (new_name, new_category, case when is_reaction then (select unseen from foldline.head) end, is_in_place, new_limit)
   on conflict (name) do update set parked_limit = new_limit returning * into p;
@@ -199,7 +206,9 @@ begin
   elsif not foldline.check_witnesses(of_generation, witnesses) then
     return 'the event store was rolled back; run `foldline rebuild --all`';
   end if;
-  update foldline.writers set count = new_count, saved_at = now() where writer = by_writer;
+  update foldline.writers
+  set count = new_count, saved_at = now(), wrote_at = case when new_count > count then now() else wrote_at end
+  where writer = by_writer;
   if new_position is not null then
     update foldline.lanes set position = greatest(position, new_position)
     where generation = of_generation and lane = in_lane;

@@ -20,7 +20,9 @@ declare
   found_number bigint;
 begin
   perform from foldline.projections where name = of_projection for no key update;
-  select number into found_number from foldline.candidates where projection = of_projection and version = of_version;
+  -- One that is held without anyone asking has failed its verification.
+  select number into found_number from foldline.candidates
+  where projection = of_projection and version = of_version and (state <> 'held' or hold);
   if found_number is null then
     perform foldline.drop_candidate(of_projection);
     update foldline.generations set state = 'building', hold = false, report = null

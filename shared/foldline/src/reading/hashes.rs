@@ -25,7 +25,8 @@ impl HashReader {
         let gate = Gate::new(category, patience, move |ids| {
             let sink = polled.clone();
             async move { sink.versions(&ids).await }
-        });
+        })
+        .minding_rollbacks(&servers.store);
         Ok(Some(Self { sink, gate }))
     }
 

@@ -23,7 +23,8 @@ impl IndexReader {
         let gate = Gate::new(category, patience, move |ids| {
             let sink = polled.clone();
             async move { sink.versions(&ids).await }
-        });
+        })
+        .minding_rollbacks(&servers.store);
         Some(Self { sink, gate })
     }
 

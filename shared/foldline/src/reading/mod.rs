@@ -30,6 +30,7 @@ mod hashes;
 #[cfg(feature = "elasticsearch")]
 mod index;
 mod live;
+mod rollback;
 mod tables;
 
 use std::sync::Arc;
@@ -44,10 +45,14 @@ pub use hashes::HashReader;
 pub use index::IndexReader;
 pub use live::LiveReader;
 pub use tables::TableReader;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 /// A server that takes longer over one query is reported as down.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+
+/// The most reads under way through one gate, so that one silent server cannot take all of a service's capacity.
+const READS_AT_ONCE: usize = 320;
 
 /// Why a read has no answer. Over HTTP, either is a 503 unless the server's error is poison or fatal.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +71,8 @@ pub struct Gate {
     category: String,
     patience: Duration,
     waiter: Waiter,
+    places: Arc<Semaphore>,
+    rollback: Option<Arc<rollback::Lookout>>,
 }
 
 impl Gate {
@@ -75,7 +82,14 @@ impl Gate {
         patience: Duration,
         versions: impl Fn(Arc<[String]>) -> F + Send + 'static,
     ) -> Self {
-        Self { category: category.into(), patience, waiter: Waiter::new(versions) }
+        let places = Arc::new(Semaphore::new(READS_AT_ONCE));
+        Self { category: category.into(), patience, waiter: Waiter::new(versions), places, rollback: None }
+    }
+
+    /// For a model outside Postgres. A store that is rolled back uses versions again, so the model's version proves
+    /// nothing until it is rebuilt. Reads with a token fail meanwhile. An outage of the store fails none.
+    pub fn minding_rollbacks(self, store: &crate::Store) -> Self {
+        Self { rollback: Some(Arc::new(rollback::Lookout::new(store, &self.category))), ..self }
     }
 
     /// Waits for the write, and then calls `attempt` with its stream id and version.
@@ -87,10 +101,17 @@ impl Gate {
         after: Option<&'a WriteToken>,
         attempt: impl Fn(Option<(&'a str, u64)>) -> F,
     ) -> Result<T, ReadError> {
+        let busy = |_| Error::transient(format!("{READS_AT_ONCE} reads of this model are already under way"));
+        let _place = self.places.try_acquire().map_err(busy)?;
         let Some(token) = after.filter(|token| token.category() == self.category) else {
             let answer = promptly(attempt(None)).await?;
             return Ok(answer.ok_or_else(|| Error::fatal("a read with nothing to wait for gave no answer"))?);
         };
+        if let Some(lookout) = &self.rollback
+            && lookout.sees_lost_events().await
+        {
+            return Err(Error::transient("the event store was rolled back; run `foldline rebuild --all`").into());
+        }
         let (deadline, id) = (Instant::now() + self.patience, token.stream_id());
         while Instant::now() < deadline
             && let Ok(arrived) = timeout_at(deadline, self.waiter.wait(id, token.version)).await

@@ -38,7 +38,7 @@ pub struct ParkedStream {
 pub(super) struct Known {
     pub is_reaction: bool,
     in_place: bool,
-    paused: bool,
+    pub paused: bool,
     running: bool,
     /// The version being built, if there is a rebuild.
     building: Option<u32>,
@@ -110,9 +110,11 @@ impl Control {
         self.rebuildable(name).await?;
         let promote = sqlx::query(
             "update foldline.candidates set hold = false, state = case state when 'held' then 'building' else state end
-             where projection = $1 returning to_json(number)",
+             where projection = $1 and (state <> 'held' or hold) returning to_json(number)",
         );
-        self.json(promote.bind(name)).await?.ok_or_else(|| Error::fatal(format!("{name} has no rebuild to promote")))
+        self.json(promote.bind(name))
+            .await?
+            .ok_or_else(|| Error::fatal(format!("{name} has no rebuild to promote, or it failed its verification")))
     }
 
     /// Ends a rebuild before its switch. The serving generation goes on as it was.
@@ -182,6 +184,17 @@ impl Control {
     pub async fn start_epoch(&self) -> Result<()> {
         self.store.advance().await?;
         self.run(sqlx::query("select foldline.start_epoch()")).await.map(drop)
+    }
+
+    /// Whether a read model of this category may show events that a rolled-back store has lost.
+    pub async fn shows_lost_events(&self, category: &str) -> Result<bool> {
+        let shows = sqlx::query(
+            "select to_json(rolled_back or exists (
+               select from foldline.generations g join foldline.projections p on p.name = g.projection
+               where p.category = $1 and state = 'serving' and (void or (after_void and not verified))))
+             from foldline.store",
+        );
+        Ok(self.json(shows.bind(category)).await?.unwrap_or_default())
     }
 
     /// The parked streams of one projection, or of all, oldest first. Those of a rebuild are among them.

@@ -1,5 +1,8 @@
 //! Runs a decider: load, decide, append, and again if someone else appended first.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
 use foldline_projection::{Decider, Events, Lane, NewEvent, Uuid, WriteToken};
 use futures_util::TryStreamExt;
 
@@ -9,6 +12,23 @@ use crate::{Append, AppendError, LoadError, Store};
 
 /// Deciders queue for a stream, so only a plain append can make one lose a race.
 const ATTEMPTS: usize = 10;
+
+/// Commands for one stream wait their turn in this process, without a connection. Otherwise one append that is left
+/// open would let them take the whole pool.
+#[derive(Default)]
+pub(crate) struct Turns(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
+
+impl Turns {
+    fn of(&self, stream: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.get(stream).and_then(Weak::upgrade).unwrap_or_else(|| {
+            turns.retain(|_, turn| turn.strong_count() > 0);
+            let turn = Arc::default();
+            turns.insert(stream.into(), Arc::downgrade(&turn));
+            turn
+        })
+    }
+}
 
 /// A command for one stream, and the conditions under which it runs.
 #[derive(Clone, Debug)]
@@ -64,6 +84,8 @@ impl Store {
         &self,
         command: &Command<D::Command>,
     ) -> Result<Decided, DecideError<D::Rejection>> {
+        let turn = self.turns.of(&format!("{}-{}", D::Event::CATEGORY, command.id));
+        let _turn = turn.lock().await;
         for _ in 1..ATTEMPTS {
             match self.decide_once::<D>(command).await {
                 Err(DecideError::Append(AppendError::WrongVersion { .. })) if command.expected.is_none() => {}
@@ -83,7 +105,8 @@ impl Store {
             let key = command.idempotency_key.as_ref()?;
             Some(Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{stream}\0{key}\0{index}").as_bytes()))
         };
-        let mut transaction = self.pool.begin().await.classify().map_err(LoadError::Store)?;
+        let begin = "begin; set local lock_timeout = '5s'; set local idle_in_transaction_session_timeout = '10s'";
+        let mut transaction = self.pool.begin_with(begin).await.classify().map_err(LoadError::Store)?;
         let queue = sqlx::query("select pg_advisory_xact_lock(hashtextextended('foldline ' || $1, 0))").bind(&stream);
         queue.execute(&mut *transaction).await.classify().map_err(LoadError::Store)?;
 

@@ -28,6 +28,7 @@ use crate::tables::Inline;
 pub struct Store {
     pool: PgPool,
     poller: Arc<journal::Poller>,
+    turns: Arc<decide::Turns>,
     pub(crate) inline: Vec<Arc<Inline>>,
 }
 
@@ -39,7 +40,7 @@ impl Store {
 
     /// A store on a pool that the application already has.
     pub fn on(pool: PgPool) -> Self {
-        Self { pool, poller: Arc::default(), inline: Vec::new() }
+        Self { pool, poller: Arc::default(), turns: Arc::default(), inline: Vec::new() }
     }
 
     /// For queries on read models, and for transactions to pass to [`Store::append_in`].
