@@ -152,3 +152,28 @@ async fn garbage_on_a_topic_is_counted_and_its_stream_is_read_from_the_store() -
     parked_are(&world, &[]).await;
     Ok(())
 }
+
+#[tokio::test]
+async fn a_projection_that_halts_during_its_first_fill_goes_on_once_events_are_skipped() {
+    let mut world = World::new().await;
+    world.settings.retain(|name, _| !["KAFKA_BROKERS", "ELASTICSEARCH_URL", "REDIS_URL"].contains(&name.as_str()));
+    world.set("FOLDLINE_PARKED_LIMIT", "1");
+    world.foldline(&["migrate", "--store-only"]).await;
+    let bad = json!([{"type": "OrderCreated"}, {"type": "OrderItemAdded", "data": {"quantity": "many"}}]);
+    for stream in ["order-1", "order-2"] {
+        world.append(stream, bad.clone()).await;
+    }
+
+    let _projector = world.spawn("stats-projector");
+    until("it halts", async || world.foldline(&["status"]).await.contains("halted")).await;
+    for _ in 0..2 {
+        let stream: String = until("a stream is parked", async || {
+            sqlx::query_scalar("select stream from foldline.parked").fetch_optional(&world.db).await.unwrap()
+        })
+        .await;
+        world.foldline(&["parked", "skip", "stats", &stream]).await;
+    }
+    world.foldline(&["wait"]).await;
+    let shown = sqlx::query_scalar::<_, i64>("select count(*) from orders_view where version = 2");
+    assert_eq!(shown.fetch_one(&world.db).await.unwrap(), 2);
+}

@@ -121,3 +121,18 @@ async fn old_events_are_not_published_as_records_past_their_retention() -> Resul
     assert!(topic.records()?.iter().all(|record| record.timestamp().to_millis() >= Some(began)));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_lone_relay_that_was_frozen_past_its_lease_goes_on() {
+    let world = kafka_world().await;
+    let (mut relay, _stats) = (open_relay(&world).await, world.spawn("stats-projector"));
+    sell(&world, "before", 5).await;
+    world.converges(Model::POSTGRES).await;
+
+    relay.signal(Signal::STOP);
+    let expired = "select count(*) from foldline.leases where name = 'relay' and expires_at < now()";
+    until("its lease runs out", async || number(&world, expired).await == 1).await;
+    import_history(&world, 10).await;
+    relay.signal(Signal::CONT);
+    world.converges(Model::POSTGRES).await;
+}

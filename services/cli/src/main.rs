@@ -82,7 +82,7 @@ enum Command {
     /// Work out the replicas and partitions that keep the wait under a target, and the time to drain a backlog
     Plan(On<plan::Args>),
     /// Check each server, permission and setting, and say what to fix
-    Doctor(doctor::Args),
+    Doctor(Box<doctor::Args>),
     /// Print a completion script for a shell
     Completions {
         /// Which shell
@@ -152,7 +152,7 @@ fn main() -> ExitCode {
 async fn perform(command: Command) -> Outcome {
     match command {
         Command::Run(_) => unreachable!("it has a runtime of its own"),
-        Command::Doctor(args) => doctor::main(args).await,
+        Command::Doctor(args) => doctor::main(*args).await,
         Command::Migrate(args) => migrate::main(*args).await,
         Command::Import(on) => on.store(import::main).await,
         Command::Export(on) => on.store(export::main).await,

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use foldline::engine::Class;
 use foldline::postgres::control::{Action, Control, Phase, ProjectionStatus, Rebuild};
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use indicatif::{HumanDuration, MultiProgress};
 
 use crate::Outcome;
@@ -121,7 +121,17 @@ async fn follow(control: &Control, names: &[String], start: impl AsyncFn(&str) -
         })?;
         Ok(stopped.is_none_or(|rebuild| rebuild.phase == Phase::Held))
     };
-    Ok(try_join_all(names.iter().map(one)).await?.into_iter().all(|well| well))
+    // One projection's refusal must not leave the others half started.
+    let (mut all_well, mut errors) = (true, Vec::new());
+    for outcome in join_all(names.iter().map(one)).await {
+        match outcome {
+            Ok(well) => all_well &= well,
+            Err(error) => errors.push(error),
+        }
+    }
+    let last = errors.pop();
+    errors.iter().for_each(|error| eprintln!("foldline: {error:#}"));
+    last.map_or(Ok(all_well), Err)
 }
 
 pub fn describe(rebuild: &Rebuild) -> String {

@@ -9,6 +9,8 @@ use crate::{Batch, Monitor, Progress, Result, Source, Witness, metrics, traces};
 
 /// The least time between checkpoints. A crash repeats this much work, to no effect.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
+/// The ledger forgets a writer that has long been silent.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(120);
 const IDLE_TURN: Duration = Duration::from_secs(5);
 
 /// What a source feeds: a projection's [`Step`](crate::Step) or a reaction's [`Reactor`](crate::Reactor).
@@ -60,6 +62,9 @@ pub async fn follow(worker: &mut dyn Worker, source: &mut dyn Source, stop: impl
             let newest = witnesses.last().copied();
             worker.save(Some(progress.clone()), std::mem::replace(&mut witnesses, Vec::from_iter(newest))).await?;
             source.saved(&progress);
+            saved_at = Instant::now();
+        } else if unsaved.is_none() && saved_at.elapsed() >= SIGN_OF_LIFE {
+            worker.save(None, Vec::new()).await?;
             saved_at = Instant::now();
         }
     }

@@ -21,13 +21,14 @@ pub async fn verify(step: &mut Step, repair: bool, checked: &(dyn Fn(u64) + Sync
     while let Some((folds, events)) = page {
         page = sweep.next_page_during(verifier.check_streams(folds)).await?;
         checked(events);
+        // The ledger forgets a writer that has long been silent.
+        verifier.step.save(None, Vec::new()).await?;
     }
     drop(sweep);
     verifier.check_for_strangers().await?;
 
     let Verifier { step, mut report, .. } = verifier;
     step.monitor.patiently(step.wiring.sink.audit(&step.wiring.generation, repair, &mut report)).await?;
-    step.save(None, Vec::new()).await?;
     Ok(report)
 }
 
@@ -77,6 +78,7 @@ impl Verifier<'_> {
             {}
             let strangers = spans.into_iter().zip(stored).filter(|(_, stored)| !stored);
             self.examine(strangers.map(|(span, _)| (span.stream, 0)).collect()).await?;
+            self.step.save(None, Vec::new()).await?;
             cursor = page.next;
             if cursor.is_none() {
                 return Ok(());

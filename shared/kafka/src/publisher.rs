@@ -161,7 +161,9 @@ impl Publisher {
             sent += 1;
         }
         let mut errors = Vec::from_iter(refusal);
-        for (index, outcome) in producer.0.context().collect(sent).await {
+        for (index, outcome) in
+            Monitor::bounded("Kafka", async { Ok(producer.0.context().collect(sent).await) }).await?
+        {
             match outcome {
                 Ok(place) => acknowledged[index] = Some(place),
                 Err(error) => errors.push(error),

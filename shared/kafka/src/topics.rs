@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldline_engine::{Error, Result};
+use foldline_engine::{Error, Monitor, Result};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -102,6 +102,7 @@ impl Topics {
             while client.poll(Duration::ZERO).is_some() {}
             result.map_err(|error| Error::transient(client.context().explain(&error)))
         };
-        tokio::task::spawn_blocking(blocking).await.map_err(Error::transient)?
+        Monitor::bounded("Kafka", async { tokio::task::spawn_blocking(blocking).await.map_err(Error::transient)? })
+            .await
     }
 }

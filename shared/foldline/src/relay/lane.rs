@@ -18,6 +18,7 @@ use crate::runner::{Precedence, Turn};
 
 /// The least time between saves of the cursor. A crash publishes this much again.
 const SAVE_INTERVAL: Duration = Duration::from_millis(100);
+const RECOVERED_AFTER: Duration = Duration::from_secs(2);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Relay {
@@ -117,6 +118,7 @@ impl Session<'_> {
         let mut feed = relay.servers.store.feed(self.position, None, Some(self.lane), None);
         let mut standing = relay.standing.subscribe();
         standing.mark_changed();
+        let started_at = Instant::now();
         let (mut saved_at, mut turn) = (Instant::now() - SAVE_INTERVAL, Turn::default());
         loop {
             let next_page = async {
@@ -129,14 +131,15 @@ impl Session<'_> {
                 Ok(()) = standing.changed() => {
                     let seen = standing.borrow_and_update().clone();
                     self.keep_up_with(seen).await?;
-                    self.monitor.succeeded();
+                    // An error that ends every session at once must stay in sight, and keep its back-off.
+                    if started_at.elapsed() > RECOVERED_AFTER { self.monitor.succeeded() } else { self.monitor.beat() }
                 }
                 () = sleep_until(saved_at + SAVE_INTERVAL), if self.position > self.cursor.position() => {
                     self.save().await?;
                     saved_at = Instant::now();
                 }
                 page = next_page => {
-                    let page = page?.unwrap_or_default();
+                    let page = page?.ok_or_else(|| Error::transient("the feed of events has ended"))?;
                     turn = relay.precedence.after_batch(self.lane, page.events.len());
                     self.publish(page).await?;
                 }

@@ -69,7 +69,7 @@ async fn contend(relay: &Arc<Relay>, lanes: &mut JoinSet<Result<()>>) -> Result<
                 Lane::ALL.into_iter().for_each(|lane| drop(lanes.spawn(persist(relay.clone(), lane))));
             }
             (false, false) => {
-                tracing::info!("standing by");
+                tracing::warn!("standing by: another relay has the lease, or the store was rolled back");
                 lanes.shutdown().await;
             }
             _ => {}

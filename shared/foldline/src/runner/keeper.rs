@@ -164,7 +164,7 @@ impl Job {
     }
 
     async fn lock_switching(&self, generation: u64) -> Result<Locked> {
-        let locked = self.control.lock(&self.name).await?;
+        let locked = Monitor::bounded("Postgres", self.control.lock(&self.name)).await?;
         let is_switching = locked.generations.contains(&(generation, State::Switching));
         is_switching.then_some(locked).ok_or_else(|| Error::conflict("the rebuild was cancelled"))
     }

@@ -1,7 +1,7 @@
 //! Decides, from the plan alone, what a process should be doing.
 
 use foldline_engine::Result;
-use foldline_postgres::control::{GenerationPlan, GenerationState as State, LanePlan, Plan, Request};
+use foldline_postgres::control::{Action, GenerationPlan, GenerationState as State, LanePlan, Plan, Request};
 use foldline_projection::Lane;
 use foldline_service::Shutdown;
 
@@ -102,7 +102,9 @@ pub(super) fn wanted(job: &Job, plan: &Plan) -> Vec<Task> {
             tasks.push(Task::WantTopics(serving.number, job.servers.has_kafka()));
         }
         let generations = Vec::from_iter(mine.iter().map(|each| each.number));
-        let answerable = plan.requests.iter().filter(|_| !serving.filling && !fenced);
+        // A retry is what lets a halted fill go on.
+        let is_due = |request: &&Request| !fenced && (!serving.filling || matches!(request.action, Action::Retry(_)));
+        let answerable = plan.requests.iter().filter(is_due);
         tasks.extend(
             answerable.map(|request| Task::Answer { request: request.clone(), generations: generations.clone() }),
         );

@@ -35,12 +35,12 @@ impl Control {
 }
 
 impl GenerationLedger {
-    /// Drops the writers that saved last long before another did, and returns them. A sink that loses their writes
-    /// loses that later mark too.
+    /// Drops the writers that are long silent, once another has written after them, and returns them. A sink that loses
+    /// their writes loses that later mark too.
     pub async fn forget_old_writers(&self) -> Result<Vec<Uuid>> {
         let forget = sqlx::query_scalar(
-            "delete from foldline.writers w where generation = $1 and saved_at + interval '10 minutes' <
-               (select max(saved_at) from foldline.writers where generation = $1 and count >= least(w.count, 1))
+            "delete from foldline.writers w where generation = $1 and saved_at < now() - interval '10 minutes'
+               and (count = 0 or saved_at + interval '1 minute' < (select max(wrote_at) from foldline.writers where generation = $1))
              returning writer",
         );
         forget.bind(self.number).fetch_all(self.pool()).await.classify()

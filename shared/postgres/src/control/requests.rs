@@ -62,8 +62,11 @@ pub struct RequestState {
 impl Control {
     /// Files a request, and returns its id. It survives restarts, and is kept for a day.
     pub async fn submit(&self, name: &str, action: &Action) -> Result<i64> {
-        if self.known(name).await?.is_reaction && matches!(action, Action::Verify { .. } | Action::RebuildStream(_)) {
+        let known = self.known(name).await?;
+        if known.is_reaction && matches!(action, Action::Verify { .. } | Action::RebuildStream(_)) {
             return Err(Error::fatal(format!("{name} is a reaction, and has no read model")));
+        } else if known.is_reaction && known.paused {
+            return Err(Error::fatal(format!("{name} is paused; run `foldline resume {name}` first")));
         }
         let submit = sqlx::query(
             "with expired as (delete from foldline.requests where made_at < now() - interval '1 day' and answer is not null)
@@ -76,8 +79,11 @@ impl Control {
     pub async fn request(&self, id: i64) -> Result<Option<RequestState>> {
         let state = sqlx::query(
             "select json_build_object('done', r.done, 'answer', answer, 'attended',
-               foldline.is_running(projection, g.version, '0') and not g.void and not (select rolled_back from foldline.store))
-             from foldline.requests r join foldline.generations g using (projection) where id = $1 and g.state = 'serving'",
+               foldline.is_running(projection, g.version, '0') and not g.void and not (select rolled_back from foldline.store)
+               -- All but a retry wait for a fill, and one that is paused or halted does not end.
+               and (r.action ? 'retry' or g.fill_after is null or not (g.halted or p.paused)))
+             from foldline.requests r join foldline.generations g using (projection)
+             join foldline.projections p on p.name = projection where id = $1 and g.state = 'serving'",
         );
         self.json(state.bind(id)).await
     }

@@ -54,13 +54,16 @@ impl Store {
         if self.inline.is_empty() {
             return self.append_in(&mut *self.pool.acquire().await.classify()?, append).await;
         }
-        let mut transaction = self.pool.begin().await.classify()?;
+        let mut transaction = crate::control::begin(&self.pool).await?;
         let version = self.append_in(&mut transaction, append).await?;
         transaction.commit().await.classify()?;
         Ok(version)
     }
 
     /// Appends inside the caller's transaction, beside its own writes. After an error, roll that transaction back.
+    ///
+    /// With an inline projection, end the transaction soon. It locks the stream's row, and a batch of the async runner
+    /// that holds an earlier event of that stream waits for it.
     pub async fn append_in(&self, transaction: &mut PgConnection, append: &Append) -> Result<u64, AppendError> {
         let version: i64 = sqlx::query_scalar("select foldline.append($1, $2, $3, $4)")
             .bind(&append.stream)

@@ -52,7 +52,7 @@ impl Store {
     /// Gives a position to every event that was committed before the call, and returns the last position.
     pub async fn advance(&self) -> Result<u64> {
         loop {
-            let head = advance_once(&self.pool).await?;
+            let head = Monitor::bounded("Postgres", advance_once(&self.pool)).await?;
             if !head.more {
                 return Ok(head.position);
             }

@@ -29,6 +29,8 @@ create function {schema}._write(
 ) returns text language plpgsql
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
 set plan_cache_mode = force_generic_plan
+-- An open inline append can hold a stream's row. Its client would give up, and leave this backend waiting.
+set lock_timeout = '10s'
 as $body$
 declare
   _fresh int := cardinality(array_positions(_read_stamps, null));
