@@ -75,6 +75,11 @@ fn sum_of(name: &str, json: &Value) -> u64 {
 }
 
 async fn write_then_read(api: &Api, moment: Moment, tally: &Tally) {
+    if moment.version == 1 && moment.order > 0 {
+        // A token speaks for its own stream. The client's last order may be in a partition that is further behind.
+        let last = Moment { order: moment.order - 1, ..moment };
+        api.read(&format!("/customers/{}/stats?after=order-{}@{STEPS}", last.client, last.id())).await;
+    }
     let (path, body) = moment.command();
     let command = || api.request(Method::POST, &path).header("Idempotency-Key", moment.version).json(&body);
     let written = until("a command is taken", async || Some(send(command()).await).filter(|r| r.status != 503)).await;

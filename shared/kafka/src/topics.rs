@@ -99,7 +99,9 @@ impl Topics {
         let client = self.client.clone();
         let blocking = move || {
             let result = call(&client);
-            while client.poll(Duration::ZERO).is_some() {}
+            // The cause of a failure is in the queue, perhaps behind log lines, at which a poll without patience stops.
+            let patience = Duration::from_millis(if result.is_err() { 20 } else { 0 });
+            while client.poll(patience).is_some() {}
             result.map_err(|error| Error::transient(client.context().explain(&error)))
         };
         Monitor::bounded("Kafka", async { tokio::task::spawn_blocking(blocking).await.map_err(Error::transient)? })

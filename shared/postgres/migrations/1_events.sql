@@ -182,7 +182,7 @@ begin
       event := events -> (place - 1);
       data_text := event ->> 'data';
       -- Within 200 bytes, only a run of brackets can nest too deep.
-      if (event @@ 'strict $.type.type() == "string" && $.data.type() == "object"'
+      if (event @? 'strict $ ? (@.type.type() == "string" && @.data.type() == "object")'
           and octet_length(event ->> 'type') between 1 and 200 and event - '{type,data,id,occurredAt}'::text[] = '{}'
           and octet_length(data_text) <= 200 and strpos(data_text, '[[') = 0) is not true then
         perform foldline.check_event(stream, place, event);

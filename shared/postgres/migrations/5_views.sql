@@ -37,7 +37,8 @@ begin
     into body from foldline.columns_of(sources[1]);
   end if;
   if keys is not null then
-    select format('select * from (%s) sums where %s', body, string_agg(format('%I <> 0', name), ' or '))
+    select format(case cardinality(sources) when 1 then '%s where %s' else 'select * from (%s) sums where %s' end,
+                  body, string_agg(format('%I <> 0', name), ' or '))
     into body from foldline.columns_of(sources[1]) where place > keys;
   end if;
   return body;

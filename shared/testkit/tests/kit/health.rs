@@ -94,7 +94,7 @@ impl Worker for Deadlocked {
     }
 
     async fn save(&mut self, _: Option<Progress>, _: Vec<Witness>) -> Result<()> {
-        pending().await
+        Ok(())
     }
 }
 
