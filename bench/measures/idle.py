@@ -11,7 +11,8 @@ from ..installation import EVERY_SERVICE, Installation, cpu_seconds
 from ..options import Options
 
 SERVERS = {"Postgres": "DATABASE_URL", "Kafka": "KAFKA_BROKERS", "search": "ELASTICSEARCH_URL", "Redis": "REDIS_URL"}
-SETTLE_SECONDS, WATCHED_SECONDS = 8, 15
+# Long enough for the start to be over, and for the watch to hold two turns of housekeeping.
+SETTLE_SECONDS, WATCHED_SECONDS = 20, 60
 UNIT = "% of a core"
 
 

@@ -7,7 +7,7 @@ from ..figures import Figure
 from ..history import USUAL_ORDERS, generated
 from ..options import Options
 
-ORDERS = {"tiny": 50_000, "interleaved": 25_000, "huge": 10, "hot-product": 15_000}
+ORDERS = {"tiny": 2_000_000, "interleaved": 25_000, "huge": 10, "hot-product": 15_000}
 
 
 def measure(options: Options) -> Iterator[Figure]:

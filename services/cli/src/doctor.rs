@@ -6,7 +6,6 @@ use foldline::engine::Generation;
 use foldline::kafka::Topics;
 use foldline::postgres::control::{Phase, ProjectionState, Status};
 use foldline::postgres::sqlx;
-use foldline::process::AccessSettings;
 use foldline::{Destination, Error, ProjectorSettings, Result, ServerSettings, Servers, Store};
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
@@ -15,7 +14,6 @@ use crate::output::{Format, table};
 use crate::{Outcome, rebuild, run};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const LEAST_POOL_SIZE: u32 = ProjectorSettings::LEAST_POOL_SIZE;
 /// A wait for a server takes up to 30 s, and a back-off follows it.
 const LONGEST_TURN_SECONDS: u64 = 35;
 
@@ -79,16 +77,15 @@ pub async fn main(args: Args) -> Outcome {
 
 /// Values that parse, and yet would stop or harm a service.
 fn own_settings(settings: &run::Args, findings: &mut Findings) {
-    let token = match run::has_token(&settings.access) {
-        true => settings.access.access().map(|_| "set".into()),
-        false => AccessSettings { token: Some("made up".into()), ..settings.access.clone() }
-            .access()
-            .map(|_| "FOLDLINE_TOKEN is not set; order-api and console need it, and `foldline run` makes one".into()),
-    };
+    let token = run::access(&settings.access).map(|(_, made_up)| match made_up {
+        None => "set".into(),
+        Some(_) => "FOLDLINE_TOKEN is not set; order-api and console need it, and `foldline run` makes one".into(),
+    });
     findings.note("token", token);
 
-    let small = settings.migrate.servers.postgres.database_pool_size < LEAST_POOL_SIZE;
-    let remedy = format!("a projector needs a DATABASE_POOL_SIZE of {LEAST_POOL_SIZE} or more");
+    let least = ProjectorSettings::LEAST_POOL_SIZE;
+    let small = settings.migrate.servers.postgres.database_pool_size < least;
+    let remedy = format!("a projector needs a DATABASE_POOL_SIZE of {least} or more");
     findings.advise("pool size", small.then_some(remedy));
 
     let hasty = settings.process.stuck_seconds <= LONGEST_TURN_SECONDS;

@@ -30,7 +30,12 @@ pub fn main(args: Args) -> ExitCode {
 async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
     let Args { migrate, .. } = args;
     let servers = migrate.servers.servers()?;
-    let access = access(&args.access)?;
+    let (access, made_up) = access(&args.access)?;
+    if let Some(token) = made_up {
+        // It is printed rather than logged, since logs are collected and kept.
+        output::line(format_args!("FOLDLINE_TOKEN is not set, so this run has its own: {token}"))
+            .map_err(Error::fatal)?;
+    }
     let migrated = async { Monitor::new("migrate").retry("Postgres", || migrate.migrate_store(&servers)).await };
     if shutdown.run_until_cancelled(migrated).await.transpose()?.is_none() {
         return Ok(());
@@ -59,16 +64,11 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
     try_join_all(services).await.map(drop)
 }
 
-pub fn has_token(settings: &AccessSettings) -> bool {
-    settings.token_file.is_some() || settings.token.as_ref().is_some_and(|token| !token.expose().is_empty())
-}
-
-/// Makes a token if none is set. It is printed rather than logged, since logs are collected and kept.
-fn access(settings: &AccessSettings) -> Result<Access> {
-    if has_token(settings) {
-        return settings.access();
+/// Makes a token if none is set, and then returns that too.
+pub fn access(settings: &AccessSettings) -> Result<(Access, Option<String>)> {
+    if settings.token_file.is_some() || settings.token.as_ref().is_some_and(|token| !token.expose().is_empty()) {
+        return Ok((settings.access()?, None));
     }
     let token = Uuid::new_v4().simple().to_string();
-    output::line(format_args!("FOLDLINE_TOKEN is not set, so this run has its own: {token}")).map_err(Error::fatal)?;
-    AccessSettings { token: Some(token.as_str().into()), ..settings.clone() }.access()
+    Ok((AccessSettings { token: Some(token.as_str().into()), ..settings.clone() }.access()?, Some(token)))
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use elasticsearch::indices::{
-    IndicesAddBlockParts, IndicesCreateParts, IndicesDeleteParts, IndicesGetMappingParts, IndicesGetSettingsParts,
-    IndicesPutSettingsParts,
+    IndicesAddBlockParts, IndicesCreateParts, IndicesDeleteParts, IndicesGetAliasParts, IndicesGetMappingParts,
+    IndicesGetSettingsParts, IndicesPutSettingsParts,
 };
 use foldline_engine::{Error, Generation, Generations, Result, async_trait};
 use serde::Deserialize;
@@ -63,6 +63,19 @@ impl SearchSink {
         Ok(settings[name]["settings"][WRITE_BLOCK] == "true")
     }
 
+    /// Whether both public aliases name this index and no other generation's.
+    async fn is_served(&self, name: &str) -> Result<bool> {
+        let (indices, all) = (self.client.api.indices(), self.index.concrete('*'));
+        let sent = indices.get_alias(IndicesGetAliasParts::Index(&[&all])).send().await;
+        let found: BTreeMap<String, Value> = self.client.reply(sent).await.map_err(blame_the_setup)?;
+        let names_it = |alias: &str, wanted: Value| {
+            let holders = found.iter().filter_map(|(index, its)| Some((index.as_str(), its["aliases"].get(alias)?)));
+            holders.eq([(name, &wanted)])
+        };
+        Ok(names_it(self.index.public_alias(), json!({ "filter": visible() }))
+            && names_it(&self.index.unfiltered_alias(), json!({})))
+    }
+
     async fn change_aliases(&self, actions: Value) -> Result<()> {
         let sent = self.client.api.indices().update_aliases().body(json!({ "actions": actions })).send().await;
         if self.acknowledged(sent, "invalid_alias_name_exception").await? {
@@ -109,6 +122,10 @@ impl Generations for SearchSink {
     async fn serve(&self, generation: &Generation) -> Result<()> {
         let (public, unfiltered) = (self.index.public_alias(), self.index.unfiltered_alias());
         let (name, all) = (self.index.concrete(generation.number), self.index.concrete('*'));
+        // Housekeeping calls this too, and a refresh under load is costly.
+        if self.is_served(&name).await? {
+            return Ok(());
+        }
         // Readers must not find less after the switch than before it.
         self.refresh(&name).await?;
         self.change_aliases(json!([

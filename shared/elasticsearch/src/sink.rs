@@ -66,6 +66,11 @@ impl Sink for SearchSink {
         self.store(generation, changes, mark).await
     }
 
+    /// One thread indexes a request, and it is idle between two. Documents are smaller than their events, so these fit one.
+    fn batch_bytes(&self) -> usize {
+        4 << 20
+    }
+
     async fn marks(&self, generation: &Generation) -> Result<Option<Vec<Mark>>> {
         match self.marks.all(&self.index.write_alias(generation)).await {
             Err(error) if error.class == Class::Conflict => Ok(None),

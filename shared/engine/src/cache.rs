@@ -24,16 +24,25 @@ impl Cache {
         Some(fold)
     }
 
-    /// The newest fold always stays, or a stream larger than the cache would be read again for every event.
+    /// The fold stays whatever its size, or a stream larger than the cache would be read again for every event.
     pub fn put(&mut self, mut fold: Fold) {
         self.take(fold.stream());
         let bytes = fold.size_bytes() + ENTRY_BYTES;
+        self.evict_for(bytes);
         self.bytes += bytes;
-        while self.bytes > self.limit_bytes
+        self.folds.put(fold.stream().clone(), (fold, bytes));
+    }
+
+    /// Makes room now for folds that are still in hand, but never more than half the cache: the rest may yet be needed.
+    pub fn expect(&mut self, bytes: usize) {
+        self.evict_for(bytes.min(self.limit_bytes / 2));
+    }
+
+    fn evict_for(&mut self, bytes: usize) {
+        while self.bytes + bytes > self.limit_bytes
             && let Some((_, (_, evicted_bytes))) = self.folds.pop_lru()
         {
             self.bytes -= evicted_bytes;
         }
-        self.folds.put(fold.stream().clone(), (fold, bytes));
     }
 }

@@ -11,8 +11,6 @@ use crate::{Batch, Monitor, Progress, Result, Source, Witness};
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 /// A checkpoint waits for the write that is under way, so a backlog gets fewer.
 const BACKLOG_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
-/// From this many events on, a batch is worth folding while the one before is written.
-const BACKLOG_EVENTS: usize = 4000;
 /// The ledger forgets a writer that has long been silent.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(120);
 const IDLE_TURN: Duration = Duration::from_secs(5);
@@ -32,10 +30,10 @@ pub trait Worker: Send {
     /// Returns once every event in the batch is durably applied, or its stream is parked.
     async fn apply(&mut self, batch: Batch) -> Result<()>;
 
-    /// Like [`Worker::apply`], but may return sooner, and so records the batch's metrics itself. The next call of any
-    /// of these three finishes the batch.
-    async fn begin(&mut self, batch: Batch) -> Result<()> {
-        apply(self, batch).await
+    /// Like [`Worker::apply`], but records the batch's metrics, and may return true before it is finished. The next
+    /// `apply` or `save` finishes it.
+    async fn begin(&mut self, batch: Batch) -> Result<bool> {
+        apply(self, batch).await.map(|()| false)
     }
 
     /// Saves a checkpoint that covers all batches so far.
@@ -49,28 +47,30 @@ pub async fn follow(worker: &mut dyn Worker, source: &mut dyn Source, stop: impl
     let mut stop = pin!(stop);
     let (mut unsaved, mut witnesses) = (None, Vec::new());
     let mut saved_at = Instant::now() - CHECKPOINT_INTERVAL;
-    let mut ended = false;
+    let (mut unfinished, mut ended) = (false, false);
     while !ended {
         worker.monitor().beat();
-        let turn_ends = if unsaved.is_some() { saved_at + CHECKPOINT_INTERVAL } else { Instant::now() + IDLE_TURN };
+        let turn_ends = match unsaved {
+            // A backlog has ended when its source is silent for this long.
+            Some(_) if unfinished => Instant::now() + CHECKPOINT_INTERVAL,
+            Some(_) => saved_at + CHECKPOINT_INTERVAL,
+            None => Instant::now() + IDLE_TURN,
+        };
         let next = tokio::select! {
             biased;
             () = &mut stop => None,
             next = source.next() => next?,
             () = sleep_until(turn_ends) => Some(Batch::default()),
         };
-        let mut interval = CHECKPOINT_INTERVAL;
         match next {
-            Some(mut batch) => {
-                // Its progress is sure to be saved, and that finishes it.
-                let ahead = batch.events.len() >= BACKLOG_EVENTS && batch.progress.is_some();
-                interval = if ahead { BACKLOG_CHECKPOINT_INTERVAL } else { interval };
-                unsaved = batch.progress.take().or(unsaved);
+            Some(batch) => {
+                unsaved = batch.progress.clone().or(unsaved);
                 witnesses.extend(&batch.witnesses);
-                if ahead { worker.begin(batch).await? } else { apply(worker, batch).await? }
+                unfinished = worker.begin(batch).await?;
             }
             None => ended = true,
         }
+        let interval = if unfinished { BACKLOG_CHECKPOINT_INTERVAL } else { CHECKPOINT_INTERVAL };
         if let Some(progress) = unsaved.take_if(|_| ended || saved_at.elapsed() >= interval) {
             // The newest witness stays for the next save, where it shows that nothing was rolled back in between.
             let newest = witnesses.last().copied();
@@ -85,10 +85,11 @@ pub async fn follow(worker: &mut dyn Worker, source: &mut dyn Source, stop: impl
     Ok(())
 }
 
-async fn apply(worker: &mut (impl Worker + ?Sized), batch: Batch) -> Result<()> {
+pub(crate) async fn apply(worker: &mut (impl Worker + ?Sized), batch: Batch) -> Result<()> {
     if batch.events.is_empty() && batch.doubtful.is_empty() {
         return Ok(());
     }
-    let timing = Timing::start(worker, &batch);
-    worker.apply(batch).await.map(|()| timing.end())
+    let mut timing = Timing::default();
+    timing.cover(worker, &batch);
+    timing.count(worker.apply(batch)).await.map(|()| timing.end(worker.name()))
 }

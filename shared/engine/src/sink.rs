@@ -78,7 +78,7 @@ pub trait Sink: Send + Sync {
     /// - If the content cannot be stored, fail as poison. The engine splits the batch to find the stream.
     async fn write(&self, generation: &Generation, changes: &[Change], mark: &Mark) -> Result<()>;
 
-    /// How many bytes of events from a backlog to fold for one write. A writer holds a few times as much.
+    /// How many bytes of events from a backlog of the high lane to fold for one write. A writer holds their states and views.
     fn batch_bytes(&self) -> usize {
         3 << 20
     }

@@ -18,6 +18,13 @@ pub struct Batch {
     pub stored_at: Option<Timestamp>,
 }
 
+impl Batch {
+    /// Roughly the memory that its events hold.
+    pub fn size_bytes(&self) -> usize {
+        self.events.iter().map(Event::size_bytes).sum()
+    }
+}
+
 /// Delivers one lane of a category's events, from a checkpoint on.
 #[async_trait]
 pub trait Source: Send {

@@ -8,7 +8,7 @@ use foldline_projection::{CompactString, Event, Uuid};
 use indexmap::IndexMap;
 
 use crate::cache::Cache;
-use crate::overlap::UnderWay;
+use crate::overlap::Begun;
 use crate::{
     Batch, Change, Checkpoint, Class, Definition, Fold, Generation, History, Ledger, Mark, Monitor, Parked, Progress,
     Result, Sink, Skips, Span, Worker, metrics,
@@ -46,13 +46,15 @@ pub struct Step {
     pub(crate) skips: Skips,
     pub(crate) mark: Mark,
     pub(crate) cache: Cache,
-    pub(crate) under_way: UnderWay,
+    /// Folded, and not yet written.
+    pub(crate) in_hand: IndexMap<CompactString, InHand, RandomState>,
+    pub(crate) begun: Begun,
 }
 
 /// A fold, and the version that it must be brought to. `None` is the stream's last.
 pub(crate) type Wanted = (Fold, Option<u64>);
 
-struct InHand {
+pub(crate) struct InHand {
     fold: Fold,
     written: u64,
     latest: Option<u64>,
@@ -65,12 +67,13 @@ impl Step {
         monitor.retry(STORE, || wiring.ledger.enrol(writer)).await?;
         let skips = monitor.retry(STORE, || wiring.ledger.skips()).await?;
         let (mark, cache) = (Mark { writer, count: 0, witness: None }, Cache::new(wiring.cache_bytes));
-        Ok(Self { wiring, monitor, skips, mark, cache, under_way: UnderWay::default() })
+        Ok(Self { wiring, monitor, skips, mark, cache, in_hand: IndexMap::default(), begun: Begun::default() })
     }
 
-    fn group_and_fold(&mut self, events: Vec<Event>, doubtful: Vec<CompactString>) -> Vec<InHand> {
-        let Self { wiring: Wiring { definition, .. }, cache, skips, .. } = self;
-        let mut streams = IndexMap::<CompactString, InHand, RandomState>::default();
+    /// Folds a batch into the streams in hand.
+    pub(crate) fn fold(&mut self, Batch { events, doubtful, witnesses, .. }: Batch) {
+        let Self { wiring: Wiring { definition, .. }, cache, skips, in_hand: streams, mark, .. } = self;
+        mark.witness = mark.witness.max(witnesses.into_iter().max());
         let mut take = |stream: &CompactString| {
             let fold = cache.take(stream).unwrap_or_else(|| definition.start(stream.clone()));
             InHand { written: fold.version(), latest: Some(0), fold }
@@ -80,7 +83,7 @@ impl Step {
                 let in_hand = streams.entry(run[0].stream.clone()).or_insert_with_key(&mut take);
                 for event in run {
                     in_hand.fold.offer(event, skips);
-                    in_hand.latest = in_hand.latest.max(Some(event.version));
+                    in_hand.latest = in_hand.latest.map(|latest| latest.max(event.version));
                 }
             }
         }
@@ -89,14 +92,12 @@ impl Step {
                 streams.entry(stream).or_insert_with_key(&mut take).latest = None;
             }
         }
-        streams.into_values().collect()
     }
 
-    /// Folds a batch. Returns the folds that are ready to be written, and those that need the store.
-    pub(crate) fn sort_out(&mut self, batch: Batch) -> (Vec<Fold>, Vec<Wanted>) {
-        self.mark.witness = self.mark.witness.max(batch.witnesses.into_iter().max());
+    /// Empties the hand. Returns the folds that are ready to be written, and those that need the store.
+    pub(crate) fn sort_out(&mut self) -> (Vec<Fold>, Vec<Wanted>) {
         let (mut ready, mut wanted) = (Vec::new(), Vec::new());
-        for InHand { fold, written, latest } in self.group_and_fold(batch.events, batch.doubtful) {
+        for (_, InHand { fold, written, latest }) in self.in_hand.drain(..) {
             if fold.stuck().is_some() {
                 // Only the stored event can park a stream, and an operator may have skipped it since.
                 wanted.push((self.wiring.definition.start(fold.stream().clone()), latest));
@@ -283,17 +284,18 @@ impl Worker for Step {
     }
 
     async fn apply(&mut self, batch: Batch) -> Result<()> {
-        self.land().await?;
-        let (ready, wanted) = self.sort_out(batch);
+        self.finish_gathered().await?;
+        self.fold(batch);
+        let (ready, wanted) = self.sort_out();
         self.finish(ready, wanted).await
     }
 
-    async fn begin(&mut self, batch: Batch) -> Result<()> {
-        self.fold_ahead(batch).await
+    async fn begin(&mut self, batch: Batch) -> Result<bool> {
+        self.gather(batch).await
     }
 
     async fn save(&mut self, progress: Option<Progress>, mut witnesses: Vec<crate::Witness>) -> Result<()> {
-        self.land().await?;
+        self.finish_gathered().await?;
         witnesses.extend(self.mark.witness);
         let checkpoint = Checkpoint { mark: self.mark.clone(), progress, witnesses };
         self.monitor.retry(STORE, || self.wiring.ledger.save(&checkpoint)).await

@@ -5,41 +5,42 @@ use tokio::time::Instant;
 
 use crate::{Batch, Worker, metrics, traces};
 
-/// The metrics and spans of one batch, from its start until it is written. Dropping it records nothing.
+/// The metrics and spans of the batches that are written together. Dropping it records nothing.
+#[derive(Default)]
 pub(crate) struct Timing {
-    name: String,
     events: usize,
     stored_at: Option<Timestamp>,
-    spans: traces::Begun,
-    started_at: Instant,
-    waited: Duration,
+    spans: Vec<traces::Begun>,
+    busy: Duration,
 }
 
 impl Timing {
-    pub fn start(worker: &(impl Worker + ?Sized), batch: &Batch) -> Self {
-        Self {
-            name: worker.name().into(),
-            events: batch.events.len(),
-            stored_at: batch.stored_at,
-            spans: traces::begin(|| format!("{} {}", worker.verb(), worker.name()), &batch.events),
-            started_at: Instant::now(),
-            waited: Duration::ZERO,
-        }
+    pub fn cover(&mut self, worker: &(impl Worker + ?Sized), batch: &Batch) {
+        self.events += batch.events.len();
+        self.stored_at = self.stored_at.into_iter().chain(batch.stored_at).min();
+        self.spans.push(traces::begin(|| format!("{} {}", worker.verb(), worker.name()), &batch.events));
     }
 
-    /// Awaits work that is part of another batch's cost.
-    pub async fn leaving_out<T>(&mut self, work: impl Future<Output = T>) -> T {
+    /// Awaits work that is part of these batches' cost. A wait for more events or for an earlier write is not.
+    pub async fn count<T>(&mut self, work: impl Future<Output = T>) -> T {
         let (began, done) = (Instant::now(), work.await);
-        self.waited += began.elapsed();
+        self.busy += began.elapsed();
         done
     }
 
-    pub fn end(self) {
-        self.spans.end();
-        metrics::count_batch(&self.name, self.events, (self.started_at.elapsed() - self.waited).as_secs_f64());
+    /// Like [`Timing::count`], for work that does not wait.
+    pub fn count_now<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (began, done) = (Instant::now(), work());
+        self.busy += began.elapsed();
+        done
+    }
+
+    pub fn end(self, name: &str) {
+        self.spans.into_iter().for_each(traces::Begun::end);
+        metrics::count_batch(name, self.events, self.busy.as_secs_f64());
         if let Some(stored_at) = self.stored_at {
             let seconds = Timestamp::now().duration_since(stored_at).as_secs_f64();
-            metrics::COMMIT_TO_VISIBLE.with_label_values(&[&self.name]).observe(seconds.max(0.0));
+            metrics::COMMIT_TO_VISIBLE.with_label_values(&[name]).observe(seconds.max(0.0));
         }
     }
 }

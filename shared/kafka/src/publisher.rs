@@ -144,11 +144,16 @@ impl Publisher {
             Some(producer) => producer,
             None => Producer::start(&self.kafka, if bulk { "10" } else { "0" })?,
         };
-        let (mut value, mut previous, mut sent, mut refusal) = (Vec::new(), None, 0, None);
-        for &index in indexes {
-            let event = &events[index];
+        // Encoding first lets the records of each partition arrive within one linger, and so go as one request.
+        let (mut buffer, mut previous, mut records) = (Vec::new(), None, Vec::with_capacity(indexes.len()));
+        for event in indexes.iter().map(|&index| &events[index]) {
             let starts_run = previous.replace(&event.stream) != Some(&event.stream);
-            let headers = self.encode(event, starts_run.then_some(page), stub, &mut value);
+            let headers = self.encode(event, starts_run.then_some(page), stub, &mut buffer);
+            records.push((buffer.clone(), headers));
+        }
+        let (mut sent, mut refusal) = (0, None);
+        for (&index, (value, headers)) in indexes.iter().zip(records) {
+            let event = &events[index];
             let topic = self
                 .topics
                 .entry(event.category().into())

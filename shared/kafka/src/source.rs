@@ -5,17 +5,11 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use foldline_engine::{Batch, Error, Monitor, Progress, Result, Source, async_trait};
-use foldline_projection::{Event, Lane, Timestamp};
+use foldline_projection::{Event, Lane};
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep_until};
 
 use crate::client::lock;
 use crate::{Kafka, consumer};
-
-/// Events that have waited this long are a backlog. Each write has a fixed cost, so a backlog ends sooner in full batches.
-const BACKLOG_SECONDS: i64 = 1;
-/// The longest wait for a backlog's batch to fill.
-const GATHER_LIMIT: Duration = Duration::from_millis(250);
 
 /// What a consumer needs from the bookkeeping.
 #[async_trait]
@@ -49,7 +43,6 @@ pub struct Subscription {
 pub struct TopicSource {
     inbox: Arc<Inbox>,
     left: oneshot::Receiver<()>,
-    taken_at: Instant,
 }
 
 /// Between the consumer's thread and the engine.
@@ -82,7 +75,7 @@ impl TopicSource {
         let consume = consumer::prepare(kafka, subscription, seat, inbox.clone())?;
         let thread = std::thread::Builder::new().name("consumer".into());
         thread.spawn(move || (consume(), has_left.send(()))).map_err(Error::transient)?;
-        Ok(Self { inbox, left, taken_at: Instant::now() - GATHER_LIMIT })
+        Ok(Self { inbox, left })
     }
 
     /// Commits what is saved and leaves the group, so that the others need not wait to miss this member.
@@ -103,28 +96,10 @@ impl Drop for TopicSource {
 impl Source for TopicSource {
     async fn next(&mut self) -> Result<Option<Batch>> {
         loop {
-            let gathered_at = self.taken_at + GATHER_LIMIT;
-            let gathering = {
-                let mut state = lock(&self.inbox.state);
-                if let Some(error) = &state.failure {
-                    return Err(error.clone());
-                }
-                let is_backlog = |stored_at| Timestamp::now().duration_since(stored_at).as_secs() >= BACKLOG_SECONDS;
-                let gathering = state.bytes < self.inbox.limit_bytes
-                    && state.batch.stored_at.is_some_and(is_backlog)
-                    && Instant::now() < gathered_at;
-                if state.batch.progress.is_some() && !gathering {
-                    (state.bytes, self.taken_at) = (0, Instant::now());
-                    self.inbox.emptied.notify_one();
-                    let events = Vec::from_iter(state.events.drain(..));
-                    return Ok(Some(Batch { events, ..std::mem::take(&mut state.batch) }));
-                }
-                gathering
-            };
-            tokio::select! {
-                () = self.inbox.filled.notified() => {}
-                () = sleep_until(gathered_at), if gathering => {}
+            if let Some(batch) = self.inbox.take()? {
+                return Ok(Some(batch));
             }
+            self.inbox.filled.notified().await;
         }
     }
 
@@ -154,6 +129,18 @@ impl Inbox {
             monitor.beat();
             state = self.emptied.wait_timeout(state, Duration::from_secs(1)).unwrap_or_else(PoisonError::into_inner).0;
         }
+    }
+
+    fn take(&self) -> Result<Option<Batch>> {
+        let mut state = lock(&self.state);
+        if let Some(error) = &state.failure {
+            return Err(error.clone());
+        }
+        Ok(state.batch.progress.is_some().then(|| {
+            state.bytes = 0;
+            self.emptied.notify_one();
+            Batch { events: Vec::from_iter(state.events.drain(..)), ..std::mem::take(&mut state.batch) }
+        }))
     }
 
     pub fn fail(&self, error: Error) {

@@ -67,7 +67,8 @@ impl Store {
     /// Reads a lane's cursor for the relay that holds the lease.
     pub async fn relay_cursor(&self, leader: Uuid, lane: Lane) -> Result<Cursor> {
         let position = sqlx::query("select to_json(position) from foldline.relay where lane = $1").bind(lane.as_str());
-        Ok(Cursor { store: self.clone(), leader, lane, position: self.json(position).await?.unwrap_or(0) })
+        let missing = || Error::fatal(format!("foldline.relay has no row for the {lane} lane; restore the table"));
+        Ok(Cursor { store: self.clone(), leader, lane, position: self.json(position).await?.ok_or_else(missing)? })
     }
 
     /// Records that a topic has lost records. The relay opens it afresh, and its readers catch up from the store.

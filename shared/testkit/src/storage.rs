@@ -56,7 +56,7 @@ impl Storage {
 }
 
 pub(crate) fn add(totals: &mut Totals, sums: &Sums, sign: i32) {
-    for Contribution(table, key, amounts) in &sums.0 {
+    for Contribution(table, key, amounts) in sums.contributions() {
         let key = (table.to_string(), key.iter().map(ToString::to_string).collect());
         let mut row = totals.remove(&key).unwrap_or_default();
         row.resize(row.len().max(amounts.len()), Money::ZERO);

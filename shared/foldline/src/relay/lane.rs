@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldline_engine::{Error, Monitor, Result, traces};
-use foldline_kafka::{Kafka, Publisher, Topics};
+use foldline_kafka::{Acknowledged, Kafka, Publisher, Topics};
 use foldline_postgres::StorePage;
 use foldline_postgres::outbox::{Cursor, Ends, Published, Standing};
-use foldline_projection::{Lane, Uuid};
+use foldline_projection::{Lane, Timestamp, Uuid};
 use foldline_service::Shutdown;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -139,7 +139,8 @@ impl Session<'_> {
                 }
                 page = next_page => {
                     let page = page?.ok_or_else(|| Error::transient("the feed of events has ended"))?;
-                    turn = relay.precedence.after_batch(self.lane, page.events.len());
+                    let bytes = page.events.iter().map(|each| each.event.size_bytes()).sum();
+                    turn = relay.precedence.after_batch(self.lane, bytes);
                     self.publish(page).await?;
                 }
             }
@@ -178,36 +179,58 @@ impl Session<'_> {
         let (places, events): (Vec<_>, Vec<_>) =
             page.events.into_iter().map(|each| ((each.position, each.stored_at), each.event)).unzip();
         if let Some((witness, &(_, stored_at))) = page.witness.zip(places.first()) {
-            for run in events.chunk_by(|one, next| one.category() == next.category()) {
+            let runs = Vec::from_iter(events.chunk_by(|one, next| one.stream == next.stream));
+            for run in &runs {
                 self.open(run[0].category()).await?;
             }
             let spans = traces::begin(|| "publish".into(), &events);
             let acknowledged = self.publisher.publish(&events, (witness, stored_at), self.monitor).await?;
             spans.end();
-            for ((event, (first_position, stored_at)), place) in events.iter().zip(places).zip(acknowledged) {
-                let (category, partition) = (event.category(), place.partition);
-                let Some(end) = self.ends.get_mut(category).map(|ends| ends.entry(partition).or_default()) else {
-                    continue;
-                };
-                if (0..*end).contains(&place.offset) {
-                    return Err(self.relay.reset(category, self.lane).await);
-                }
-                // A broker that drops a repeat may not say where the first copy is. It is at least one further on.
-                *end = place.offset.max(*end) + 1;
-                match self.unsaved.iter_mut().find(|span| span.partition == partition && span.category == category) {
-                    Some(span) => span.end_offset = *end,
-                    None => self.unsaved.push(Published {
-                        category: category.into(),
-                        partition,
-                        end_offset: *end,
-                        first_position,
-                        stored_at,
-                    }),
+            let mut first = 0;
+            for run in runs {
+                let category = run[0].category();
+                for records in acknowledged[first..][..run.len()].chunk_by(|one, next| one.partition == next.partition)
+                {
+                    if !self.note(category, places[first], records) {
+                        return Err(self.relay.reset(category, self.lane).await);
+                    }
+                    first += records.len();
                 }
             }
         }
         self.position = self.position.max(page.position);
         Ok(())
+    }
+
+    /// Notes where some records of one partition went, given where the first is in the store. False means that one went
+    /// where an earlier record had been, so the topic has lost records.
+    fn note(
+        &mut self,
+        category: &str,
+        (first_position, stored_at): (u64, Timestamp),
+        records: &[Acknowledged],
+    ) -> bool {
+        let partition = records[0].partition;
+        let Some(end) = self.ends.get_mut(category).map(|ends| ends.entry(partition).or_default()) else { return true };
+        for record in records {
+            if (0..*end).contains(&record.offset) {
+                return false;
+            }
+            // A broker that drops a repeat may not say where the first copy is. It is at least one further on.
+            *end = record.offset.max(*end) + 1;
+        }
+        let end_offset = *end;
+        match self.unsaved.iter_mut().find(|span| span.partition == partition && span.category == category) {
+            Some(span) => span.end_offset = end_offset,
+            None => self.unsaved.push(Published {
+                category: category.into(),
+                partition,
+                end_offset,
+                first_position,
+                stored_at,
+            }),
+        }
+        true
     }
 
     async fn save(&mut self) -> Result<()> {

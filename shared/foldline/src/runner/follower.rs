@@ -7,11 +7,14 @@ use foldline_service::Shutdown;
 use super::Job;
 use super::precedence::{Precedence, Turn};
 
+/// How much a source reads ahead. Under a backlog the engine folds several such batches for each write.
+pub(super) const BATCH_BYTES: usize = 1 << 20;
+
 impl Job {
     pub(super) async fn tail(&self, generation: u64, lane: Lane, until: Option<u64>, stop: &Shutdown) -> Result<()> {
         let mut worker = self.worker(generation).await?;
         let after = self.control.position(generation, lane).await?;
-        let page_bytes = Precedence::batch_bytes(lane, self.sink().map_or(1 << 20, |sink| sink.batch_bytes()));
+        let page_bytes = Precedence::batch_bytes(lane, BATCH_BYTES);
         let mut feed = self.servers.store.feed_in_pages(after, until, Some(lane), Some(self.category), page_bytes);
         self.follow(&mut *worker, lane, &mut feed, stop).await
     }
@@ -45,7 +48,7 @@ impl Source for InTurn<'_> {
     async fn next(&mut self) -> Result<Option<Batch>> {
         self.turn.comes().await;
         let batch = self.source.next().await?;
-        self.turn = self.precedence.after_batch(self.lane, batch.as_ref().map_or(0, |batch| batch.events.len()));
+        self.turn = self.precedence.after_batch(self.lane, batch.as_ref().map_or(0, Batch::size_bytes));
         Ok(batch)
     }
 

@@ -5,7 +5,7 @@ use foldline_projection::Lane;
 use tokio::time::{Instant, sleep_until};
 
 /// A batch this large means that its lane has a backlog.
-const BACKLOG_EVENTS: usize = 500;
+const BACKLOG_BYTES: usize = 128 << 10;
 /// How long the low lane stands back after each such batch. It then takes one of its own, and so is never starved.
 const GIVE_WAY: Duration = Duration::from_millis(250);
 const LOW_BATCH_BYTES: usize = 600 << 10;
@@ -20,13 +20,13 @@ impl Precedence {
         if lane == Lane::Low { wanted.min(LOW_BATCH_BYTES) } else { wanted }
     }
 
-    /// Notes that a lane has taken a batch. Returns when it may take the next.
-    pub fn after_batch(&self, lane: Lane, events: usize) -> Turn {
+    /// Notes that a lane has taken a batch of this many bytes. Returns when it may take the next.
+    pub fn after_batch(&self, lane: Lane, bytes: usize) -> Turn {
         let mut high_is_busy_until = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if lane == Lane::High && events >= BACKLOG_EVENTS {
+        if lane == Lane::High && bytes >= BACKLOG_BYTES {
             *high_is_busy_until = Some(Instant::now() + GIVE_WAY);
         }
-        Turn(high_is_busy_until.filter(|_| lane == Lane::Low && events > 0))
+        Turn(high_is_busy_until.filter(|_| lane == Lane::Low && bytes > 0))
     }
 }
 
@@ -48,11 +48,11 @@ mod tests {
     #[test]
     fn the_low_lane_gives_way_to_a_high_backlog_for_a_bounded_time() {
         let precedence = Precedence::default();
-        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_EVENTS - 1).0, None);
-        assert_eq!(precedence.after_batch(Lane::Low, BACKLOG_EVENTS).0, None, "a trickle holds nothing up");
+        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_BYTES - 1).0, None);
+        assert_eq!(precedence.after_batch(Lane::Low, BACKLOG_BYTES).0, None, "a trickle holds nothing up");
 
         let before = Instant::now();
-        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_EVENTS).0, None, "the high lane never waits");
+        assert_eq!(precedence.after_batch(Lane::High, BACKLOG_BYTES).0, None, "the high lane never waits");
         let turn = precedence.after_batch(Lane::Low, 1).0.unwrap();
         assert!((before + GIVE_WAY..=Instant::now() + GIVE_WAY).contains(&turn));
     }

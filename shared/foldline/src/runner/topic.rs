@@ -9,6 +9,7 @@ use foldline_kafka::{Seat, Subscription, TopicSource};
 use foldline_projection::Lane;
 use foldline_service::Shutdown;
 
+use super::follower::BATCH_BYTES;
 use super::{Job, Precedence};
 use crate::Servers;
 
@@ -17,7 +18,7 @@ impl Job {
         let kafka = self.servers.needed_kafka()?;
         let mut worker = self.worker(generation).await?;
         // A reaction does I/O for each event, and must come back within the poll interval.
-        let batch_bytes = Precedence::batch_bytes(lane, self.sink().map_or(32 << 10, |sink| sink.batch_bytes()));
+        let batch_bytes = Precedence::batch_bytes(lane, self.sink().map_or(32 << 10, |_| BATCH_BYTES));
         let subscription =
             Subscription { name: self.name.clone(), generation, category: self.category.into(), lane, batch_bytes };
         let seat = StoredSeat { servers: self.servers.clone(), subscription: subscription.clone() };

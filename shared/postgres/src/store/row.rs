@@ -21,7 +21,7 @@ pub struct Recorded {
 pub(crate) fn event_from(row: &PgRow) -> sqlx::Result<Event> {
     Ok(Event {
         stream: row.try_get_unchecked::<&str, _>(0)?.into(),
-        version: row.try_get_unchecked::<i64, _>(1)?.unsigned_abs(),
+        version: bigint(row, 1)?.unsigned_abs(),
         id: row.try_get_unchecked(2)?,
         kind: row.try_get_unchecked::<&str, _>(3)?.into(),
         occurred_at: time(row, 4)?,
@@ -34,17 +34,22 @@ pub(crate) fn event_from(row: &PgRow) -> sqlx::Result<Event> {
 pub(crate) fn recorded_from(row: &PgRow) -> sqlx::Result<Recorded> {
     Ok(Recorded {
         event: event_from(row)?,
-        position: row.try_get_unchecked::<i64, _>(7)?.unsigned_abs(),
+        position: bigint(row, 7)?.unsigned_abs(),
         stored_at: time(row, 8)?,
         lane: if row.try_get_unchecked(9)? { Lane::Low } else { Lane::High },
     })
+}
+
+/// sqlx's own decoder takes a number of any width, and is slower for it.
+fn bigint(row: &PgRow, column: usize) -> sqlx::Result<i64> {
+    row.try_get_unchecked(column).map(i64::from_be_bytes)
 }
 
 /// On the wire, a `timestamptz` counts microseconds from the year 2000.
 pub(crate) const YEAR_2000_MICROS: i64 = 946_684_800_000_000;
 
 fn time(row: &PgRow, column: usize) -> sqlx::Result<Timestamp> {
-    let micros = row.try_get_unchecked::<i64, _>(column)?.saturating_add(YEAR_2000_MICROS);
+    let micros = bigint(row, column)?.saturating_add(YEAR_2000_MICROS);
     Timestamp::from_microsecond(micros).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 

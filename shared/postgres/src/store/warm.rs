@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{Connection, PgConnection, Postgres, Row};
+use sqlx::{PgConnection, Postgres, Row};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -19,6 +19,7 @@ use crate::Store;
 use crate::error::Classify;
 
 /// An older one may have been forgotten by a firewall, or lead to a server that has since been demoted.
+/// Closing it also frees the buffers that a large write has grown.
 const LIFETIME: Duration = Duration::from_secs(180);
 
 /// Each with the time when it was opened.
@@ -39,7 +40,6 @@ impl Store {
         };
         let done = work(&mut connection).await;
         if !done.as_ref().is_err_and(|error| error.class == Class::Transient) {
-            connection.shrink_buffers();
             *slot = Some((connection, opened_at));
         }
         done

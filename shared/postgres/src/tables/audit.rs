@@ -13,9 +13,9 @@ impl Table {
     pub(super) async fn audit(&self, pool: &PgPool, schema: &str, repair: bool, report: &mut Report) -> Result<()> {
         let (key, amounts) = self.key_and_values();
         let as_text = |name: &String| format!("'{}'", name.trim_matches('"').replace('\'', "''"));
-        let key_members = key.iter().enumerate().map(|(index, name)| format!("{}, c -> 1 -> {index}", as_text(name)));
+        let key_members = key.iter().enumerate().map(|(index, name)| format!("{}, c -> 0 -> {index}", as_text(name)));
         let amount_members = (amounts.iter().enumerate())
-            .map(|(index, name)| format!("{}, trim_scale((c -> 2 ->> {index})::numeric * 0.0001)", as_text(name)));
+            .map(|(index, name)| format!("{}, trim_scale((c -> 1 ->> {index})::numeric)", as_text(name)));
         let side = |filter: &str| {
             let totals = each(&amounts, &format!("trim_scale(coalesce(sum({{}}) filter (where {filter}), 0))"));
             format!("array[{totals}]")

@@ -2,9 +2,9 @@ with wrong as (
   select {key}, {expected} as _expected, {found} as _found
   from (
     select true as _counted, r.*
-    from {schema}._streams s, jsonb_array_elements(s.sums::jsonb) c,
+    from {schema}._streams s, jsonb_array_elements(s.sums::jsonb) run, jsonb_array_elements(run -> 1) c,
          jsonb_populate_record(null::{relation}, jsonb_build_object({members})) r
-    where c ->> 0 = $1
+    where run ->> 0 = $1
     union all
     select false, * from {relation}
   ) both_sides

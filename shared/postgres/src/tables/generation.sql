@@ -10,8 +10,8 @@ create table {schema}._streams (
   -- The contributions as they are counted, in JSON.
   sums text
 );
--- Compressing costs more than the write that it would shorten.
-alter table {schema}._streams alter sums set storage external;
+-- Compressing costs more than the write that it would shorten, and so does moving a value that fits its page.
+alter table {schema}._streams alter sums set storage external, set (toast_tuple_target = 8160);
 create table {schema}._marks (writer uuid primary key, count bigint not null, witness jsonb);
 create table {schema}._fence ();
 {create_tables}

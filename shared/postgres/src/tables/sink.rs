@@ -105,7 +105,7 @@ impl Sink for TableSink {
 
     /// Streams share the rows of sums, so a larger batch writes fewer rows in all.
     fn batch_bytes(&self) -> usize {
-        5 << 20
+        10 << 20
     }
 
     async fn marks(&self, generation: &Generation) -> Result<Option<Vec<Mark>>> {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use foldline_engine::{Change, Error, Mark, Result};
 use foldline_projection::{CompactString, Contribution, Money, Sums, Uuid};
 use serde::de::IgnoredAny;
+use smallvec::{SmallVec, smallvec};
 use sqlx::types::Json;
 use sqlx::{AssertSqlSafe, PgConnection};
 
@@ -34,7 +35,7 @@ struct Arguments<'a> {
     deltas: Vec<Option<String>>,
 }
 
-type Deltas = HashMap<Vec<CompactString>, Vec<i128>>;
+type Deltas = HashMap<SmallVec<[CompactString; 2]>, SmallVec<[i128; 4]>>;
 
 impl Tables {
     /// Returns false if the generation is fenced. With no mark it is an inline write, which leaves the sums alone.
@@ -106,7 +107,7 @@ impl Tables {
                 let before = stored.sums.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
                 self.add(&mut deltas, &before, -1)?;
                 self.add(&mut deltas, &change.sums, 1)?;
-                let json = (!change.sums.0.is_empty()).then(|| serde_json::to_string(&change.sums));
+                let json = (!change.sums.is_empty()).then(|| serde_json::to_string(&change.sums));
                 (stored.summed, stored.sums) = (version, json.transpose().map_err(Error::poison)?);
             }
             if new_rows || new_sums {
@@ -125,9 +126,9 @@ impl Tables {
     }
 
     fn add(&self, deltas: &mut [Deltas], sums: &Sums, sign: i128) -> Result<()> {
-        for Contribution(name, key, amounts) in &sums.0 {
+        for Contribution(name, key, amounts) in sums.contributions() {
             let fits = |table: &Table| {
-                table.name == *name && table.keys == Some(key.len()) && table.columns.len() == key.len() + amounts.len()
+                table.name == name && table.keys == Some(key.len()) && table.columns.len() == key.len() + amounts.len()
             };
             let Some(table) = self.sums.iter().position(fits) else {
                 let (keys, amounts) = (key.len(), amounts.len());
@@ -135,9 +136,9 @@ impl Tables {
                     "the projection adds to {name} with {keys} key columns and {amounts} amounts; describe that table with Tables::sums"
                 )));
             };
-            let totals = match deltas[table].get_mut(&key[..]) {
+            let totals = match deltas[table].get_mut(key) {
                 Some(totals) => totals,
-                None => deltas[table].entry(key.to_vec()).or_insert_with(|| vec![0; amounts.len()]),
+                None => deltas[table].entry(key.into()).or_insert_with(|| smallvec![0; amounts.len()]),
             };
             for (total, amount) in totals.iter_mut().zip(amounts) {
                 let sum = amount.checked_mul(sign).and_then(|amount| total.checked_add(amount));

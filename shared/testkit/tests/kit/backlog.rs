@@ -1,10 +1,11 @@
-//! Batches that are large enough to be folded while the one before is written.
+//! Batches of a backlog, which are gathered into large writes and folded while the one before is written.
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
-use foldline_engine::{Batch, Class, Error, Generation, Result, Sink, Worker, follow};
-use foldline_projection::Money;
+use foldline_engine::{Batch, Class, Error, Generation, Progress, Result, Sink, Worker, follow};
+use foldline_projection::{Event, Lane, Money, Timestamp};
 use foldline_testkit::counter::{CounterEvent, TOTALS};
 use foldline_testkit::{Fault, Faulty, MemoryLog, MemorySink, Rig};
 
@@ -30,6 +31,15 @@ async fn rig(log: &MemoryLog, sink: impl Sink + 'static) -> Rig {
     Rig::new::<Touchy>(log, Arc::new(sink), Generation { projection: "test".into(), number: 1 }).await.unwrap()
 }
 
+fn batch(events: Vec<Event>, lane: Lane, stored_at: Option<Timestamp>) -> Batch {
+    Batch { events, stored_at, progress: Some(Progress::Position(lane, 0)), ..Batch::default() }
+}
+
+/// One event, which has waited long enough to be part of a backlog.
+fn old(event: &Event, lane: Lane) -> Batch {
+    batch(vec![event.clone()], lane, Some(Timestamp::UNIX_EPOCH))
+}
+
 async fn work_off(log: &MemoryLog, rig: &Rig) -> Result<()> {
     let source = log.source(rig.ledger.offsets(MemoryLog::PARTITIONS));
     follow(&mut rig.step().await?, &mut source.in_batches_of(BATCH_EVENTS).until_caught_up(), pending()).await
@@ -39,9 +49,10 @@ async fn work_off(log: &MemoryLog, rig: &Rig) -> Result<()> {
 async fn a_batch_that_is_begun_is_written_by_the_next_save() {
     let (log, sink) = (MemoryLog::default(), MemorySink::default());
     append(&log, "1", [shown()]);
-    let slow = Faulty::writes(sink.clone(), [Fault::Delay(std::time::Duration::from_secs(1))]);
+    end_batch(&log);
+    let slow = Faulty::writes(sink.clone(), [Fault::Delay(Duration::from_secs(1))]);
     let mut step = rig(&log, slow).await.step().await.unwrap();
-    step.begin(Batch { events: log.events(), ..Batch::default() }).await.unwrap();
+    assert!(step.begin(batch(log.events(), Lane::High, None)).await.unwrap());
     assert_eq!(sink.view("1"), None);
     step.save(None, Vec::new()).await.unwrap();
     assert_eq!(sink.view("1").unwrap()["label"], "red");
@@ -49,11 +60,12 @@ async fn a_batch_that_is_begun_is_written_by_the_next_save() {
 
 #[tokio::test(start_paused = true)]
 async fn no_checkpoint_passes_a_write_that_fails_behind_the_fold() {
-    for failing in 0..3 {
+    // The first write is slow, so the other batches gather into a second.
+    for failing in 0..2 {
         let (log, sink) = (MemoryLog::default(), MemorySink::default());
         append(&log, "long", [shown()]);
         (0..3).for_each(|_| end_batch(&log));
-        let faults = vec![Fault::Delay(Default::default()); failing];
+        let faults = vec![Fault::Delay(Duration::from_millis(10)); failing];
         let faults = faults.into_iter().chain([Fault::Refuse(Error::conflict("fenced"))]);
         let rig = rig(&log, Faulty::writes(sink.clone(), faults)).await;
         assert_eq!(work_off(&log, &rig).await.unwrap_err().class, Class::Conflict);
@@ -81,4 +93,48 @@ async fn a_view_that_is_refused_behind_the_fold_parks_its_stream_until_it_is_men
     assert_eq!(parked, [("counter-bad".into(), 3), ("counter-last".into(), 3)]);
     let counts = ["bad", "mended", "last", "long"].map(|id| sink.view(id).unwrap()["count"].clone());
     assert_eq!(counts, [1, 11, 5, 3 * BATCH_EVENTS - 12]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_events_are_gathered_until_a_fresh_one_comes_or_the_sink_has_waited_too_long() {
+    let (log, sink) = (MemoryLog::default(), MemorySink::default());
+    append(&log, "1", [shown()].into_iter().chain(vec![Touch::Counted(add(1)); 5]));
+    let (mut step, events) = (rig(&log, sink.clone()).await.step().await.unwrap(), log.events());
+    let mut count_after = async |pause: u64, batch: Batch| {
+        tokio::time::advance(Duration::from_secs(pause)).await;
+        step.begin(batch).await.unwrap();
+        sink.view("1").unwrap()["count"].clone()
+    };
+    assert_eq!(count_after(0, old(&events[0], Lane::High)).await, 0, "the first is written at once");
+    assert_eq!(count_after(0, old(&events[1], Lane::High)).await, 0);
+    assert_eq!(count_after(1, old(&events[2], Lane::High)).await, 2);
+    assert_eq!(count_after(0, old(&events[3], Lane::High)).await, 2);
+    assert_eq!(count_after(0, batch(events[4..5].into(), Lane::High, Some(Timestamp::now()))).await, 4);
+    assert_eq!(count_after(0, old(&events[5], Lane::Low)).await, 5, "the low lane's writes stay small");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_is_doubted_among_gathered_batches_is_read_to_its_end() {
+    let (log, sink) = (MemoryLog::default(), MemorySink::default());
+    append(&log, "1", [shown()].into_iter().chain(vec![Touch::Counted(add(1)); 3]));
+    let (mut step, events) = (rig(&log, sink.clone()).await.step().await.unwrap(), log.events());
+    step.begin(old(&events[0], Lane::High)).await.unwrap();
+    step.begin(Batch { doubtful: vec!["counter-1".into()], ..old(&events[1], Lane::High) }).await.unwrap();
+    step.begin(old(&events[2], Lane::High)).await.unwrap();
+    step.save(None, Vec::new()).await.unwrap();
+    assert_eq!(sink.view("1").unwrap()["count"], 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_backlog_is_written_and_saved_though_nothing_follows() {
+    let (log, sink) = (MemoryLog::default(), MemorySink::default());
+    append(&log, "long", [shown()]);
+    (0..2).for_each(|_| end_batch(&log));
+    let rig = rig(&log, Faulty::writes(sink.clone(), [Fault::Delay(Duration::from_millis(50))])).await;
+    let mut source = log.source(rig.ledger.offsets(MemoryLog::PARTITIONS)).in_batches_of(BATCH_EVENTS);
+    let mut step = rig.step().await.unwrap();
+    let followed = tokio::time::timeout(Duration::from_millis(500), follow(&mut step, &mut source, pending()));
+    followed.await.unwrap_err();
+    assert_eq!(sink.view("long").unwrap()["count"], 2 * BATCH_EVENTS - 1);
+    assert_eq!(rig.ledger.offsets(MemoryLog::PARTITIONS).into_values().max(), Some(2 * BATCH_EVENTS as i64));
 }
