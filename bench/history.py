@@ -12,7 +12,7 @@ from pathlib import Path
 from .model import Event, Models, read_events, read_models
 from .options import Options
 
-USUAL_ORDERS = 30_000
+USUAL_ORDERS, FEW_ORDERS = 30_000, 300
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ def generated(options: Options, orders: int, shape: str = "realistic") -> Histor
 def usual(options: Options) -> History:
     """The given file, or else a generated one."""
     return History(options.file) if options.file else generated(options, options.scaled(USUAL_ORDERS))
+
+
+def small_and_usual(options: Options) -> list[History]:
+    """The small one shows a path's fixed cost."""
+    return [generated(options, options.scaled(FEW_ORDERS, least=100)), usual(options)]
 
 
 def written(options: Options, events: Iterable[Event]) -> History:

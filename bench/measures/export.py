@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..figures import Figure, expect, timed
-from ..history import History, usual
+from ..history import History, small_and_usual
 from ..installation import Installation
 from ..options import Options
 
 
-def measure(options: Options) -> Iterator[Figure]:
-    """foldline export, against a bare COPY out of the store."""
-    history = usual(options)
+def figures(options: Options, history: History) -> Iterator[Figure]:
     with Installation(options) as site:
         site.foldline("migrate")
         site.foldline("import", history.path)
@@ -24,3 +22,9 @@ def measure(options: Options) -> Iterator[Figure]:
         bare = timed(site.psql, f"\\copy foldline.events to '{site.folder / 'rows'}'")
     expect("the export folds to the same read models", exported.models == history.models, True)
     yield Figure(f"export of {history.events:,} events", seconds, "s", "bare COPY", bare)
+
+
+def measure(options: Options) -> Iterator[Figure]:
+    """foldline export, against a bare COPY out of the store."""
+    for history in small_and_usual(options):
+        yield from figures(options, history)

@@ -87,6 +87,14 @@ def queries(watch: Stopwatch, models: Models) -> None:
     expect("available", inventory["available"], models["inventory"][product,][3])
 
 
+def console_calls(watch: Stopwatch, stream: str) -> None:
+    expect("a schema's type", json.loads(watch.call("schema", "GET", "/schemas/ids/1")["schema"])["type"], "record")
+    expect("projections", len(watch.call("console status", "GET", "/api/status")["projections"]), 4)
+    expect("parked streams", watch.call("console parked", "GET", "/api/parked")["total"], 0)
+    events = watch.call("console trace", "GET", f"/api/trace?{urlencode({'stream': stream})}")["events"]
+    expect("a trace's first version", events[0]["version"], 1)
+
+
 def measure(options: Options) -> Iterator[Figure]:
     """The median time of each HTTP call, on small and large orders, against a call that does nothing."""
     history, rounds = generated(options, options.scaled(STORED_ORDERS, least=100)), options.scaled(ROUNDS, least=2)
@@ -96,14 +104,10 @@ def measure(options: Options) -> Iterator[Figure]:
         check_against_store(site)
         api, console = site.named("order-api", "console")
         watch = Stopwatch(Client(api.address("api"), site.token))
-        registry = Stopwatch(Client(console.address("console"), site.token))
+        operator = Stopwatch(Client(console.address("console"), site.token))
         for _ in range(rounds):
             queries(watch, history.models)
-            expect(
-                "a schema's type",
-                json.loads(registry.call("schema", "GET", "/schemas/ids/1")["schema"])["type"],
-                "record",
-            )
+            console_calls(operator, next(iter(history.streams)))
         drafts = [(f"timed{lines}-{turn}", lines) for lines in SIZES for turn in range(rounds)]
         versions = [draft(site, order, lines) for order, lines in drafts]
         site.foldline("wait")
@@ -112,5 +116,5 @@ def measure(options: Options) -> Iterator[Figure]:
             order_calls(watch, order, lines, version, ("ship", "cancel")[turn % 2])
         nothing = 1000 * median(timed(watch.client.send, "GET", "/healthz") for _ in range(rounds))
         check_against_store(site)
-    for name, times in (watch.times | registry.times).items():
+    for name, times in (watch.times | operator.times).items():
         yield Figure(name, median(times), "ms", "GET /healthz", nothing)

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from ..catch_up import catch_up
 from ..checks import check
 from ..figures import Figure, expect, timed, until
-from ..history import usual
+from ..history import History, small_and_usual
 from ..installation import PIPELINE, Installation
 from ..options import Options
 
 
-def measure(options: Options) -> Iterator[Figure]:
-    """A rebuild's fill, a whole rebuild, and verify, against catch-up of the same events."""
-    history = usual(options)
+def figures(options: Options, history: History) -> Iterator[Figure]:
     with Installation(options, PIPELINE) as site:
         site.start()
         baseline = catch_up(site, history).seconds
@@ -32,6 +30,12 @@ def measure(options: Options) -> Iterator[Figure]:
         expect("new generations that serve", site.value(f"{new} and state = 'serving'", newest), projections)
         check(site, history.models)
         verify = timed(site.foldline, "verify")
-    yield Figure("rebuild, without its verify pass", fill, "s", "catch-up", baseline)
-    yield Figure("rebuild, verified and switched", whole, "s", "catch-up", baseline)
-    yield Figure("verify", verify, "s", "catch-up", baseline)
+    times = {"rebuild, without its verify pass": fill, "rebuild, verified and switched": whole, "verify": verify}
+    for name, seconds in times.items():
+        yield Figure(f"{name}, {history.events:,} events", seconds, "s", "catch-up", baseline)
+
+
+def measure(options: Options) -> Iterator[Figure]:
+    """A rebuild's fill, a whole rebuild, and verify, against catch-up of the same events."""
+    for history in small_and_usual(options):
+        yield from figures(options, history)

@@ -326,3 +326,16 @@ async fn a_search_that_a_write_token_would_change_is_refused() {
     let refused = sink(&World::new().await).search(&json!({ "min_score": 1 }), Some(("a", 1))).await.err().unwrap();
     assert!(refused.class == Class::Poison && refused.message.contains("min_score"), "{refused:?}");
 }
+
+#[tokio::test]
+async fn serving_what_is_served_costs_no_refresh() {
+    let world = World::new().await;
+    let sink = sink(&world);
+    sink.create(&generation()).await.unwrap();
+    sink.serve(&generation()).await.unwrap();
+    sink.write(&generation(), &[change("1", 1, "{}")], &first_mark()).await.unwrap();
+    sink.serve(&generation()).await.unwrap();
+    assert_eq!(visible(&world).await, 0);
+    sink.flush(&generation()).await.unwrap();
+    assert_eq!(visible(&world).await, 1);
+}

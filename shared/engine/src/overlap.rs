@@ -14,7 +14,7 @@ use crate::timing::Timing;
 use crate::{Batch, Change, Class, Error, Fold, Mark, Progress, Result, Step, Worker, follow};
 
 /// A batch this large is part of a backlog, and so is one whose events have waited this long.
-const BACKLOG_BYTES: usize = 512 << 10;
+const BACKLOG_BYTES: usize = 128 << 10;
 const BACKLOG_SECONDS: i64 = 1;
 /// While batches keep coming, an idle sink waits this long for a fuller write.
 const GATHER_LIMIT: Duration = Duration::from_millis(400);

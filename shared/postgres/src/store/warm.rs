@@ -19,10 +19,10 @@ use crate::Store;
 use crate::error::Classify;
 
 /// An older one may have been forgotten by a firewall, or lead to a server that has since been demoted.
-/// Closing it also frees the buffers that a large write has grown.
 const LIFETIME: Duration = Duration::from_secs(180);
 
-/// Each with the time when it was opened.
+/// Each with the time when it was opened. It keeps the buffers of its largest write: growing them anew for each write
+/// of a backlog leaves the allocator holding more.
 pub(super) type Warm = [Mutex<Option<(PgConnection, Instant)>>; 2];
 
 pub(crate) type Statement<'q> = Query<'q, Postgres, PgArguments>;

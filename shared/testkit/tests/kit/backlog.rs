@@ -138,3 +138,21 @@ async fn the_end_of_a_backlog_is_written_and_saved_though_nothing_follows() {
     assert_eq!(sink.view("long").unwrap()["count"], 2 * BATCH_EVENTS - 1);
     assert_eq!(rig.ledger.offsets(MemoryLog::PARTITIONS).into_values().max(), Some(2 * BATCH_EVENTS as i64));
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_is_gathered_behind_a_slow_write_is_bounded_by_the_sinks_batch() {
+    let (log, sink) = (MemoryLog::default(), MemorySink::default());
+    append(&log, "long", [shown()]);
+    (0..20).for_each(|_| end_batch(&log));
+    let slow = Faulty::writes(sink.clone(), vec![Fault::Delay(Duration::from_secs(5)); 20]);
+    let (mut step, events) = (rig(&log, slow).await.step().await.unwrap(), log.events());
+    let mut folded = 0;
+    for events in events.chunks(BATCH_EVENTS) {
+        // One write is under way, and one is gathered.
+        let bound_events = 2 * (sink.batch_bytes() / events[1].size_bytes() + BATCH_EVENTS);
+        step.begin(batch(events.into(), Lane::High, None)).await.unwrap();
+        folded += events.len();
+        let written = sink.view("long").map_or(0, |view| view["count"].as_u64().unwrap() as usize);
+        assert!(folded - written <= bound_events, "{folded} folded, and {written} written");
+    }
+}

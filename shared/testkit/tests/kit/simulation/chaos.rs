@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use foldline_engine::{Batch, Error, Generation, Mark, Result, Sink, Source, async_trait};
-use foldline_projection::{Event, Uuid};
+use foldline_projection::{Event, Timestamp, Uuid};
 use foldline_testkit::{Call, Fault, MemoryLog, MemorySink, MemorySource};
 use futures_util::FutureExt;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -187,6 +187,9 @@ impl Source for Topic {
         }
         if dice.strikes("reorder", 0.3) {
             batch.events.sort_by_key(|event| MemoryLog::partition_of(&event.stream));
+        }
+        if dice.strikes("backlog", 0.7) {
+            batch.stored_at = Some(Timestamp::UNIX_EPOCH);
         }
         dice.note("batch", &Vec::from_iter(batch.events.iter().map(|event| (&event.stream, event.version))));
         Ok(Some(batch))

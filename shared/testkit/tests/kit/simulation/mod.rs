@@ -48,7 +48,7 @@ fn the_same_seed_gives_the_same_run() {
 fn a_few_seeds_meet_every_kind_of_fault() {
     let met: BTreeSet<_> = (0..100).flat_map(|seed| run(seed, Diary::default()).kinds).collect();
     let kinds = "crash zombie rebalance wipe restore outage refusal lost-answer silence stall torn-write duplicate \
-                 gap unreadable garbled reorder fill skip verify parked poison";
+                 gap unreadable garbled reorder fill skip verify parked poison backlog";
     let unmet: Vec<_> = kinds.split(' ').filter(|kind| !met.contains(kind)).collect();
     assert!(unmet.is_empty(), "never met: {unmet:?}");
 }
