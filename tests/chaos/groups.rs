@@ -16,7 +16,8 @@ async fn scaling_under_load_never_lowers_an_offset_and_leaves_no_lag() -> Result
         create trigger dawdle after update on foldline_stats_g1._marks for each row execute function dawdle()";
     execute(&world, slow_sink).await;
     let (_relay, topic) = (open_relay(&world).await, Topic::of(&world, "high")?);
-    let (load, mut projectors, mut highest) = (traffic(&world, 300), Vec::<Process>::new(), topic.committed()?);
+    let mut highest = until("a new broker has the group's coordinator", async || topic.committed().ok()).await;
+    let (load, mut projectors) = (traffic(&world, 300), Vec::<Process>::new());
     let mut committed = || {
         let now = topic.committed().expect("the group's offsets");
         assert!(now.iter().all(|(partition, offset)| *offset >= highest[partition]), "{now:?} after {highest:?}");
