@@ -3,6 +3,7 @@
 //! Slow fault tests belong under `chaos::` and are `#[ignore]`d with a reason. `cargo xtask chaos` runs those.
 
 mod api;
+mod beside;
 mod chaos;
 mod command_line;
 mod console;

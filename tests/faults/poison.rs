@@ -97,7 +97,7 @@ async fn past_its_limit_a_projection_halts_visibly_and_a_retry_after_the_fix_let
     let too_early = world.launch("foldline").args(["parked", "retry"]).output().await;
     assert_eq!(too_early.status.code(), Some(1), "{too_early:?}");
     // To the projector, this is the same as a deploy that can read the events.
-    execute(&world, r#"update foldline.events set data = replace(data::text, '"many"', '7')::json"#).await;
+    tamper(&world, r#"update foldline.events set data = replace(data::text, '"many"', '7')::json"#).await;
     world.foldline(&["parked", "retry"]).await;
     world.converges(Model::POSTGRES).await;
     world.foldline(&["wait"]).await;
@@ -112,7 +112,7 @@ async fn an_event_that_a_sink_cannot_hold_is_parked_with_a_reason_that_it_can() 
     for (order, text) in [(1, r"'a\u0000b'"), (2, r"'\ud800'"), (3, random_id)] {
         let data = format!(r#"('{{"productId": "' || {text} || '", "quantity": 1, "unitPrice": "1"}}')::json"#);
         let spoil = format!("update foldline.events set data = {data} where stream = 'order-{order}' and version = 2");
-        execute(&world, &spoil).await;
+        tamper(&world, &spoil).await;
     }
     let _stats = world.spawn("stats-projector");
     until("all three are parked", async || status_of(&world, "stats").await["parked"] == 3).await;

@@ -114,7 +114,7 @@ async fn old_events_are_not_published_as_records_past_their_retention() -> Resul
     let (topic, began) = (Topic::of(&world, "high")?, Timestamp::now().as_millisecond());
     topic.create(&[("retention.ms", "3600000")]).await?;
     world.append("order-1", json!([{"type": "OrderCreated", "data": {}, "occurredAt": "2010-12-01T08:26:00Z"}])).await;
-    execute(&world, "update foldline.events set stored_at = occurred_at").await;
+    tamper(&world, "update foldline.events set stored_at = occurred_at").await;
 
     let _relay = world.spawn("outbox-relay");
     topic.holds_the_store(&world).await;

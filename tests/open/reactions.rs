@@ -62,7 +62,7 @@ async fn a_new_reaction_starts_at_the_head_and_no_rebuild_or_repair_runs_it() {
     assert_eq!(json_of(&world, &["trace", "order-old"]).await[2]["consumers"]["newcomer"], "beforeStart");
 
     world.foldline(&["rebuild", "--all"]).await;
-    sqlx::query("update orders_view set item_count = 9").execute(&world.db).await.unwrap();
+    crate::rig::spoil(&world, "stats", "orders_view set item_count = 9").await;
     world.foldline(&["verify", "--repair"]).await;
     for command in [&["rebuild", "newcomer"][..], &["verify", "newcomer", "--repair"]] {
         let refused = world.launch("foldline").args(command).output().await;

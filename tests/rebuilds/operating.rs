@@ -7,7 +7,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use super::support::{execute, item, serving_generations, shop, start, status, value};
+use super::support::{item, serving_generations, shop, start, status, value};
 
 async fn trace(world: &World, stream: &str) -> Vec<Value> {
     serde_json::from_str(&world.foldline(&["trace", stream, "--json"]).await).unwrap()
@@ -83,7 +83,7 @@ async fn a_users_model_starts_from_the_first_event_and_the_stock_commands_rebuil
     let rooms = async || value(&world, "select string_agg(room, ' ' order by reservation_id) from occupancy").await;
     assert_eq!(rooms().await, "101 101");
 
-    execute(&world, "update occupancy set room = '13' where reservation_id = '2'").await;
+    crate::rig::spoil(&world, "occupancy", "occupancy set room = '13' where reservation_id = '2'").await;
     let verified = world.launch("foldline").args(["verify", "occupancy"]).output().await;
     assert_eq!(verified.status.code(), Some(1));
     assert!(

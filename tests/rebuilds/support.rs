@@ -132,11 +132,6 @@ pub async fn value(world: &World, expression: &str) -> String {
     query.persistent(false).fetch_one(&world.db).await.unwrap()
 }
 
-/// The schema behind the views of `stats`.
-pub async fn serving_schema(world: &World) -> String {
-    format!("foldline_stats_g{}", status(world, "stats").await["generation"])
-}
-
 pub async fn serving_generations(world: &World) -> BTreeMap<String, i64> {
     let query = sqlx::query_as("select projection, number from foldline.generations where state = 'serving'");
     query.fetch_all(&world.db).await.unwrap().into_iter().collect()

@@ -2,7 +2,8 @@
 
 use harness::{Model, World};
 
-use super::support::{ORDERS, execute, selling, serving_generations, serving_schema, shop, status, value};
+use super::support::{ORDERS, execute, selling, serving_generations, shop, status, value};
+use crate::rig::serving_schema;
 
 #[tokio::test]
 async fn readers_notice_neither_a_rebuild_nor_a_rollback() {
@@ -30,7 +31,7 @@ async fn readers_notice_neither_a_rebuild_nor_a_rollback() {
 async fn a_held_rebuild_reports_and_switches_only_when_it_is_promoted() {
     let world = World::new().await;
     let _run = shop(&world).await;
-    execute(&world, "update orders_view set total = 99 where id in ('a', 'b')").await;
+    crate::rig::spoil(&world, "stats", "orders_view set total = 99 where id in ('a', 'b')").await;
     let total = async |id| value(&world, &format!("select trim_scale(total) from orders_view where id = '{id}'")).await;
     let first = serving_generations(&world).await;
 
@@ -64,7 +65,7 @@ async fn grants_indexes_and_users_views_survive_a_switch_that_waits_for_a_slow_r
     let _run = shop(&world).await;
     let own = "create view sold as select id from orders_view, inventory; grant select on orders_view, inventory to pg_monitor";
     execute(&world, own).await;
-    let old_schema = serving_schema(&world).await;
+    let old_schema = serving_schema(&world, "stats").await;
 
     let mut slow = world.db.begin().await.unwrap();
     sqlx::query("select from sold").execute(&mut *slow).await.unwrap();
@@ -77,7 +78,7 @@ async fn grants_indexes_and_users_views_survive_a_switch_that_waits_for_a_slow_r
     };
     tokio::join!(world.foldline(&["rebuild", "stats"]), let_go);
 
-    let schema = serving_schema(&world).await;
+    let schema = serving_schema(&world, "stats").await;
     assert_ne!(schema, old_schema);
     execute(&world, &format!("delete from {old_schema}.orders_view")).await;
     assert_eq!(value(&world, "select count(*) from sold").await, "9");

@@ -4,14 +4,15 @@ use harness::{Model, World};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::support::{execute, selling, serving_schema, shop};
+use super::support::{execute, selling, shop};
+use crate::rig::serving_schema;
 
 async fn spoil_postgres(world: &World) {
-    let schema = serving_schema(world).await;
+    let schema = serving_schema(world, "stats").await;
     for edit in [
-        "update orders_view set status = 'shipped' where id = 'a'",
-        "delete from orders_view where id = 'b'",
-        "insert into orders_view values ('ghost', null, 'draft', 0, 0, 'EUR', now(), now(), 1)",
+        &format!("update {schema}.orders_view set status = 'shipped' where id = 'a'"),
+        &format!("delete from {schema}.orders_view where id = 'b'"),
+        &format!("insert into {schema}.orders_view values ('ghost', null, 'draft', 0, 0, 'EUR', now(), now(), 1)"),
         &format!("update {schema}.daily_sales_report set revenue = revenue + 0.0001"),
         &format!("insert into {schema}.customer_stats values ('nobody', 'EUR', 1, 0, 5)"),
         &format!("delete from {schema}.customer_stats where customer_id = 'quiet'"),
@@ -34,7 +35,7 @@ async fn spoil_elasticsearch(world: &World) {
 async fn spoil_redis(world: &World) {
     let key = |name| format!("{}:{name}", world.namespace);
     let mut edits = redis::pipe();
-    edits.hset(key("order:c"), "itemCount", 7).del(key("order:d")).hset(key("order:spectre"), "id", "spectre");
+    edits.hset(key("order:c"), "itemCount", 7).del(key("order:d"));
     edits.srem(key("customer:c:orders"), "a").sadd(key("customer:c:orders"), "stranger");
     edits.exec_async(&mut world.redis().await.unwrap()).await.unwrap();
 }
@@ -65,7 +66,6 @@ async fn verify_names_exactly_the_spoiled_rows_under_writes_and_repair_mends_the
     world.foldline(&["wait"]).await;
     let spoiled = [
         "cache: extra :customer:c:orders member stranger",
-        "cache: extra order-spectre",
         "cache: missing :customer:c:orders member a",
         "cache: missing order-d",
         "cache: wrong order-c itemCount",

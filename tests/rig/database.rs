@@ -8,6 +8,11 @@ pub async fn execute(world: &World, sql: &str) {
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&world.db).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
 }
 
+/// Changes stored events, past the trigger that guards them.
+pub async fn tamper(world: &World, sql: &str) {
+    execute(world, &format!("set local session_replication_role = replica; {sql}")).await;
+}
+
 /// The answer to a query for one `bigint`.
 pub async fn number(world: &World, sql: &str) -> i64 {
     sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&world.db).await.unwrap_or_else(|error| panic!("{sql}: {error}"))

@@ -4,7 +4,7 @@ mod database;
 pub mod topic;
 
 use anyhow::{Result, ensure};
-pub use database::{Falls, blocked, execute, hold, number};
+pub use database::{Falls, blocked, execute, hold, number, tamper};
 use harness::{Process, World, until};
 use serde_json::{Value, json};
 
@@ -88,6 +88,16 @@ pub async fn status_of(world: &World, name: &str) -> Value {
     let status = status(world).await;
     let projections = status["projections"].as_array().expect("a list of projections");
     projections.iter().find(|each| each["name"] == name).expect("the projection is registered").clone()
+}
+
+/// The schema behind the views of a projection.
+pub async fn serving_schema(world: &World, name: &str) -> String {
+    format!("foldline_{name}_g{}", status_of(world, name).await["generation"])
+}
+
+/// Runs `update <change>` on a table behind a projection's views, which take no writes themselves.
+pub async fn spoil(world: &World, name: &str, change: &str) {
+    execute(world, &format!("update {}.{change}", serving_schema(world, name).await)).await;
 }
 
 /// Waits until the status shows that a projection, or the `relay`, is waiting out an error with this word in it.

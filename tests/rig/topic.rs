@@ -127,6 +127,17 @@ impl Topic {
         Ok(producer.flush(DEADLINE)?)
     }
 
+    /// Writes another topic's records to this one, headers and all.
+    pub fn produce_copies(&self, records: &[OwnedMessage]) -> Result<()> {
+        let producer: BaseProducer = self.config.create()?;
+        for record in records {
+            let (key, payload, headers) = (record.key(), record.payload(), record.headers().cloned());
+            let copy = BaseRecord { key, payload, headers, ..BaseRecord::to(&self.name).partition(record.partition()) };
+            producer.send(copy).map_err(|(error, _)| error)?;
+        }
+        Ok(producer.flush(DEADLINE)?)
+    }
+
     fn partitions(&self, at: Offset) -> Result<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         (0..PARTITIONS).try_for_each(|partition| list.add_partition_offset(&self.name, partition, at))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldline_engine::{Change, Class, Report, Sink};
 use foldline_redis::{CacheSink, Hashes, Settings};
 use foldline_testkit::conformance;
-use foldline_testkit::counter::{Counter, CounterEvent};
+use foldline_testkit::counter::Counter;
 use harness::{Proxy, World, until};
 use redis::FromRedisValue;
 
@@ -68,54 +68,70 @@ async fn a_hash_holds_the_view_and_nothing_else_and_its_sets_follow_it() {
 }
 
 #[tokio::test]
-async fn keys_of_the_wrong_type_stop_no_write() {
+async fn a_stream_that_needs_a_key_of_someone_elses_is_refused_and_the_key_is_left() {
     let world = World::new().await;
-    run::<()>(&world, "MSET @counter:a x @label:red:counters x").await;
-    let log = red_counters(["a"]);
-    let rig = log.project::<Counter>(sink(&world)).await.unwrap();
-    assert_eq!(differences(&rig, false).await, [""; 0]);
+    let sink = sink(&world);
+    sink.create(&generation()).await.unwrap();
+    let write = async |change| sink.write(&generation(), &[change], &first_mark()).await;
+    let labelled = |id, version, label: &str| change(id, version, &format!(r#"{{"label":"{label}"}}"#));
+    write(labelled("replaced", 1, "red")).await.unwrap();
+    write(Change { view: None, ..change("hidden", 1, "") }).await.unwrap();
+    for line in [
+        "MSET @counter:text x @counter:replaced x @label:text:counters x",
+        "HSET @counter:hash own x",
+        "HSET @counter:hidden own x",
+        "SADD @label:set:counters b own",
+    ] {
+        run::<()>(&world, line).await;
+    }
 
-    run::<()>(&world, "SET @label:red:counters x").await;
-    log.append("counter-a", [CounterEvent::Shown { label: "blue".into() }]);
-    rig.catch_up().await.unwrap();
-    assert_eq!(run::<Vec<String>>(&world, "SMEMBERS @label:blue:counters").await, ["a"]);
+    for (id, label, key) in [
+        ("text", "red", "counter:text"),
+        ("replaced", "red", "counter:replaced"),
+        ("hash", "red", "counter:hash"),
+        ("hidden", "red", "counter:hidden"),
+        ("a", "text", "label:text:counters"),
+        ("b", "set", "label:set:counters"),
+    ] {
+        let dump = async || run::<Vec<u8>>(&world, &format!("DUMP @{key}")).await;
+        let before = dump().await;
+        let refusal = write(labelled(id, 2, label)).await.unwrap_err();
+        assert!(refusal.class == Class::Poison && refusal.message.contains(key), "{refusal:?}");
+        write(Change { view: None, ..change(id, 3, "") }).await.unwrap();
+        assert_eq!(dump().await, before, "{key}");
+    }
+    assert_eq!(run::<u64>(&world, "EXISTS @counter:a @counter:b @label:red:counters").await, 0);
 }
 
 #[tokio::test]
-async fn verify_names_and_repairs_what_was_done_by_hand() {
+async fn verify_names_and_repairs_what_was_done_by_hand_to_the_models_own_keys() {
     let world = World::new().await;
-    let log = red_counters(["edited", "deleted", "retyped", "left", "*", "{a}:[b]"]);
+    let log = red_counters(["edited", "deleted", "left", "*", "{a}:[b]"]);
     let rig = log.project::<Counter>(sink(&world)).await.unwrap();
     for line in [
         "HSET @counter:edited count 7",
         "DEL @counter:deleted",
-        "SET @counter:retyped x",
         "HSET @counter:in?ented:* count 7",
         "SREM @label:red:counters left deleted",
         "SADD @label:red:counters stranger",
         "SADD @label:blue:counters *",
         "SET @label:green:counters x",
-        "SET @unrelated x",
     ] {
         run::<()>(&world, line).await;
     }
     let expected = [
-        "Extra counter-in?ented:*",
-        "Extra @label:blue:counters member *",
-        "Extra @label:green:counters",
         "Extra @label:red:counters member stranger",
         "Missing counter-deleted",
         "Missing @label:red:counters member deleted",
         "Missing @label:red:counters member left",
         "Wrong counter-edited",
-        "Wrong counter-retyped",
     ];
     let expected = expected.map(|row| row.replace('@', &format!("{}:", world.namespace)));
     assert_eq!(differences(&rig, false).await, expected);
     assert_eq!(differences(&rig, true).await, expected);
     assert_eq!(differences(&rig, false).await, [""; 0]);
-    assert_eq!(run::<u64>(&world, "SCARD @label:red:counters").await, 6);
-    assert_eq!(run::<u64>(&world, "EXISTS @unrelated @label:blue:counters @counter:in?ented:*").await, 1);
+    assert_eq!(run::<u64>(&world, "SCARD @label:red:counters").await, 5);
+    assert_eq!(run::<u64>(&world, "EXISTS @label:green:counters @label:blue:counters @counter:in?ented:*").await, 3);
 }
 
 #[tokio::test]

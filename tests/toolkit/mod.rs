@@ -6,5 +6,5 @@ mod guide;
 mod inline;
 mod memory;
 mod running;
-mod support;
-mod tables;
+pub mod support;
+pub mod tables;

@@ -4,7 +4,8 @@ use foldline::engine::Class;
 use foldline::postgres::TableSink;
 use foldline::testkit::conformance;
 use foldline::testkit::counter::CounterEvent::{self, Added, Hidden};
-use foldline::{Head, Projection, Service, Tables, Timestamp};
+use foldline::{Head, Projection, Servers, Service, Tables, Timestamp};
+use harness::World;
 use serde::Serialize;
 
 use super::support::{Running, append, counter_tables, until_rows, without_kafka};
@@ -50,18 +51,22 @@ impl Projection for Amounts {
 #[tokio::test]
 async fn a_stream_owns_any_number_of_rows() {
     let (world, servers) = without_kafka().await;
+    replaces_several_rows(&world, &servers).await;
+}
+
+pub async fn replaces_several_rows(world: &World, servers: &Servers) {
     let tables = Tables::new().rows("amounts", &["counter_id text", "place int not null", "amount bigint not null"]);
-    let _running = Running::start(Service::new("test").project::<Amounts>("amounts", tables), &servers);
+    let _running = Running::start(Service::new("test").project::<Amounts>("amounts", tables), servers);
 
     append(&servers.store, "counter-a", [5, 9, 5].map(|amount| Added { amount })).await;
     append(&servers.store, "counter-b", [2, 3].map(|amount| Added { amount })).await;
     append(&servers.store, "counter-c", [Added { amount: 1 }]).await;
-    until_rows(&world, "amounts", &["(a,1,5)", "(a,2,9)", "(a,3,5)", "(b,1,2)", "(b,2,3)", "(c,1,1)"]).await;
+    until_rows(world, "amounts", &["(a,1,5)", "(a,2,9)", "(a,3,5)", "(b,1,2)", "(b,2,3)", "(c,1,1)"]).await;
 
     append(&servers.store, "counter-a", [Hidden, Added { amount: 7 }]).await;
     append(&servers.store, "counter-c", [Hidden]).await;
-    until_rows(&world, "amounts", &["(a,1,7)", "(b,1,2)", "(b,2,3)"]).await;
-    assert_eq!(world.foldline(&["verify"]).await, "amounts: 3 streams checked, 0 rows differ\n");
+    until_rows(world, "amounts", &["(a,1,7)", "(b,1,2)", "(b,2,3)"]).await;
+    assert_eq!(world.foldline(&["verify", "amounts"]).await, "amounts: 3 streams checked, 0 rows differ\n");
 }
 
 #[tokio::test]

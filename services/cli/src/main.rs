@@ -12,6 +12,7 @@ mod rebuild;
 mod run;
 mod schema;
 mod status;
+mod take_over;
 mod trace;
 mod usage;
 mod verify;
@@ -93,6 +94,7 @@ async fn perform(command: Command) -> Outcome {
         Command::Run(_) => unreachable!("it has a runtime of its own"),
         Command::Doctor(args) => doctor::main(*args).await,
         Command::Migrate(args) => migrate::main(*args).await,
+        Command::TakeOver(args) => take_over::main(*args).await,
         Command::Import(on) => on.store(import::main).await,
         Command::Export(on) => on.store(export::main).await,
         Command::Generate(on) => generate::main(on.args, &on.postgres).await,

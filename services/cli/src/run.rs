@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use foldline::engine::Monitor;
 use foldline::process::{Access, AccessSettings};
-use foldline::{Error, Result, Shutdown, Uuid, process};
+use foldline::{Error, Result, Servers, Service, Shutdown, Uuid, process};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 
@@ -36,32 +36,39 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
         output::line(format_args!("FOLDLINE_TOKEN is not set, so this run has its own: {token}"))
             .map_err(Error::fatal)?;
     }
-    let migrated = async { Monitor::new("migrate").retry("Postgres", || migrate.migrate_store(&servers)).await };
-    if shutdown.run_until_cancelled(migrated).await.transpose()?.is_none() {
+    let Some(stock) = shutdown.run_until_cancelled(prepare(migrate, &servers)).await.transpose()? else {
         return Ok(());
-    }
+    };
 
     let mut services = Vec::new();
     if servers.kafka.is_some() {
         services.push(foldline::relay::run(&servers, shutdown.clone()).boxed_local());
     }
-    for service in migrate.stock_services(&servers) {
+    if !stock.is_empty() {
+        let api = order_api::serve(&migrate.servers.servers()?, &args.api, access.clone(), shutdown.clone())?;
+        services.push(api.boxed_local());
+    }
+    for service in stock {
         // Each has its own connections, as it would in a process of its own, so that none can starve another.
         let (servers, shutdown) = (migrate.servers.servers()?, shutdown.clone());
         services.push(async move { service.run(&servers, &migrate.projector, shutdown).await }.boxed_local());
     }
-    if !migrate.store_only {
-        // Commands write `orders_view`, so it must exist before the first of them.
-        let stats = stats_projector::service();
-        let monitor = Monitor::new("migrate");
-        let registered = monitor.retry("Postgres", || stats.register(&servers, &migrate.projector));
-        shutdown.run_until_cancelled(registered).await.transpose()?;
-        let api = order_api::serve(&migrate.servers.servers()?, &args.api, access.clone(), shutdown.clone())?;
-        services.push(api.boxed_local());
-    }
     let store = migrate.servers.postgres.store()?;
     services.push(foldline_console::serve(store, &args.console, access, shutdown)?.boxed_local());
     try_join_all(services).await.map(drop)
+}
+
+/// Migrates, and returns the stock services to run. It waits for Postgres, and for no other server.
+async fn prepare(migrate: &migrate::Settings, servers: &Servers) -> Result<Vec<Service>> {
+    let monitor = Monitor::new("migrate");
+    monitor.retry("Postgres", || migrate.migrate_store(&servers.store)).await?;
+    let stock = monitor.retry("Postgres", || migrate.stock_services(servers)).await?;
+    if !stock.is_empty() {
+        // Commands write `orders_view`, so it must exist before the first of them.
+        let stats = [stats_projector::service()];
+        monitor.retry("Postgres", || migrate.register(&stats, servers)).await?;
+    }
+    Ok(stock)
 }
 
 /// Makes a token if none is set, and then returns that too.

@@ -30,13 +30,18 @@ pub enum Command {
     /// Create or upgrade the store, and the stock read models whose servers are set
     #[command(after_help = "Examples:
   foldline migrate
-  foldline migrate --store-only")]
+  foldline migrate --store-only --view-schema reads")]
     Migrate(Box<migrate::Args>),
     /// Migrate, then run in one process every service whose servers are set
     #[command(after_help = "Examples:
   foldline run --database-url postgres://localhost/shop
   foldline run --kafka-brokers localhost:9092 --redis-url redis://localhost")]
     Run(Box<run::Args>),
+    /// Migrate, and take the topics, indices and keys of an installation that is gone. Its read models are deleted
+    #[command(after_help = "Example:
+  foldline take-over --elasticsearch-url http://localhost:9200")]
+    TakeOver(Box<migrate::Args>),
+
     /// Store the events of a file that the store lacks. A file with a bad line stores nothing
     #[command(after_help = "Examples:
   foldline import orders.ndjson.gz

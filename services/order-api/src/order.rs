@@ -19,7 +19,7 @@ use crate::problem::Problem;
 const ROW: &str = r#"
     select id, customer_id as "customerId", status, item_count as "itemCount", currency, version,
            round(total, greatest(2, min_scale(total)))::text as total, created_at as "createdAt", updated_at as "updatedAt"
-    from orders_view where id = $1"#;
+    from {models}.orders_view where id = $1"#;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

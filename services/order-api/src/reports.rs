@@ -14,13 +14,13 @@ const MOST_DAYS: usize = 10_000;
 const CUSTOMER: &str = r#"
     select currency, order_count as "orderCount", cancelled_count as "cancelledCount",
            round(total_spent, greatest(2, min_scale(total_spent)))::text as "totalSpent"
-    from customer_stats where customer_id = $1 order by currency"#;
+    from {models}.customer_stats where customer_id = $1 order by currency"#;
 const DAYS: &str = r#"
     select day, currency, order_count as "orderCount", units,
            round(revenue, greatest(2, min_scale(revenue)))::text as revenue
-    from daily_sales_report where day between $1::date and $2::date and $3 in ('', currency)
+    from {models}.daily_sales_report where day between $1::date and $2::date and $3 in ('', currency)
     order by day, currency limit $4::int"#;
-const STOCK: &str = "select stocked, reserved, shipped, available from inventory where product_id = $1";
+const STOCK: &str = "select stocked, reserved, shipped, available from {models}.inventory where product_id = $1";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -24,4 +24,5 @@ pub fn index() -> Index {
             "items": { "properties": { "productId": keyword, "name": text, "quantity": count, "unitPrice": price } },
         }),
     )
+    .ignoring_accents()
 }

@@ -34,7 +34,7 @@ pub(crate) fn is_hidden(source: &str) -> bool {
 }
 
 /// Names one write of a document, so that another can be made conditional on it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Revision {
     pub seq_no: u64,
     pub primary_term: u64,

@@ -6,14 +6,15 @@ use elasticsearch::indices::{
     IndicesAddBlockParts, IndicesCreateParts, IndicesDeleteParts, IndicesGetAliasParts, IndicesGetMappingParts,
     IndicesGetSettingsParts, IndicesPutSettingsParts,
 };
-use foldline_engine::{Error, Generation, Generations, Result, async_trait};
+use foldline_engine::{Class, Error, Generation, Generations, Result, async_trait};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::SearchSink;
 use crate::client::Sent;
 use crate::documents::visible;
 use crate::error::blame_the_setup;
+use crate::index::{MAKER, write_alias_of};
 
 const WRITE_BLOCK: &str = "index.blocks.write";
 
@@ -23,36 +24,101 @@ struct Acknowledgement {
 }
 
 impl SearchSink {
-    pub(crate) async fn create_index(&self, generation: &Generation) -> Result<()> {
-        let (name, indices) = (self.index.concrete(generation.number), self.client.api.indices());
-        let sent =
-            indices.create(IndicesCreateParts::Index(&name)).body(self.index.definition(generation)).send().await;
+    pub(crate) async fn create_generation(&self, generation: &Generation) -> Result<()> {
+        let name = self.index.concrete(generation.number);
+        let create = |folds_accents| self.create_index(&name, self.index.definition(generation, folds_accents));
+        match create(self.index.folds_accents).await {
+            Err(refusal) if refusal.class == Class::Fatal && self.index.folds_accents => {
+                create(false).await?;
+                tracing::warn!(index = name, cause = refusal.message, "searches will not ignore accents");
+                Ok(())
+            }
+            created => created,
+        }
+    }
+
+    /// Makes an index and its write alias, unless the maker in its definition has done so before.
+    pub(crate) async fn create_index(&self, name: &str, mut definition: Value) -> Result<()> {
+        let (indices, alias) = (self.client.api.indices(), write_alias_of(name));
+        definition["aliases"] = json!({ &alias: { "is_write_index": true } });
+        let sent = indices.create(IndicesCreateParts::Index(name)).body(&definition).send().await;
         if self.acknowledged(sent, "resource_already_exists_exception").await? {
             return Ok(());
         }
-        match self.owners(&name).await?.get(&name) {
-            None => return Err(self.client.trouble(&format!("deleted {name} while it was being created"))),
-            Some(owner) if *owner == generation.projection => {}
+        match self.makers(&[name]).await?.get(name) {
+            None => Err(self.client.trouble(&format!("deleted {name} while it was being created"))),
+            Some(maker) if *maker != definition["mappings"]["_meta"][MAKER] => {
+                Err(self.taken(&format!("an index {name} that this projection did not make")))
+            }
             Some(_) => {
-                let Generation { projection, .. } = generation;
-                return Err(Error::fatal(format!(
-                    "{} has an index {name} that the projection {projection} did not make: \
-                     delete it, or use another index name or FOLDLINE_NAMESPACE",
-                    self.client
-                )));
+                self.change_aliases(json!([{ "add": { "index": name, "alias": alias, "is_write_index": true } }])).await
             }
         }
-        let alias = self.index.write_alias(generation);
-        self.change_aliases(json!([{ "add": { "index": name, "alias": alias, "is_write_index": true } }])).await
     }
 
-    /// The indices that match a pattern, each with the projection that made it, or null.
-    async fn owners(&self, pattern: &str) -> Result<BTreeMap<String, Value>> {
-        let (indices, patterns) = (self.client.api.indices(), [pattern]);
-        let sent = indices.get_mapping(IndicesGetMappingParts::Index(&patterns)).ignore_unavailable(true).send().await;
+    pub(crate) async fn delete_index(&self, name: &str) -> Result<()> {
+        let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[name])).send().await;
+        self.acknowledged(sent, "index_not_found_exception").await.map(drop)
+    }
+
+    /// Fails if a name that readers use leads only to someone else's index. One that was added to it is no clash.
+    pub(crate) async fn check_aliases(&self) -> Result<()> {
+        for alias in [self.index.public_alias(), &self.index.unfiltered_alias()] {
+            let behind = self.makers(&[alias]).await?;
+            let is_own = behind.iter().any(|(index, maker)| self.is_generation(index, maker));
+            match behind.keys().next().filter(|_| !is_own) {
+                Some(index) if index == alias => {
+                    return Err(self.taken(&format!("an index where the alias {alias} belongs")));
+                }
+                Some(index) => return Err(self.taken(&format!("an alias {alias} that leads to the index {index}"))),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn taken(&self, what: &str) -> Error {
+        Error::fatal(format!(
+            "{} has {what}: remove that, or use another index name or FOLDLINE_NAMESPACE",
+            self.client
+        ))
+    }
+
+    /// The indices that these names or patterns lead to, each with the projection that made it, or null.
+    async fn makers(&self, names: &[&str]) -> Result<BTreeMap<String, Value>> {
+        let indices = self.client.api.indices();
+        let sent = indices.get_mapping(IndicesGetMappingParts::Index(names)).ignore_unavailable(true).send().await;
         let mappings: BTreeMap<String, Value> = self.client.reply(sent).await.map_err(blame_the_setup)?;
-        let owner = |index: Value| index["mappings"]["_meta"]["foldline_projection"].clone();
-        Ok(mappings.into_iter().map(|(name, index)| (name, owner(index))).collect())
+        Ok(mappings.into_iter().map(|(name, index)| (name, index["mappings"]["_meta"][MAKER].clone())).collect())
+    }
+
+    /// A user's index may fit the pattern too, as `orders-global` does.
+    fn is_generation(&self, index: &str, maker: &Value) -> bool {
+        maker.is_string() && self.index.number_of(index).is_some()
+    }
+
+    /// The indices of all generations, each with the projection that made it.
+    pub(crate) async fn generation_indices(&self) -> Result<BTreeMap<String, Value>> {
+        let mut found = self.makers(&[&self.index.concrete('*')]).await?;
+        found.retain(|index, maker| self.is_generation(index, maker));
+        Ok(found)
+    }
+
+    /// The aliases of each generation's index, by name.
+    async fn aliases(&self) -> Result<BTreeMap<String, Map<String, Value>>> {
+        #[derive(Deserialize)]
+        struct Aliased {
+            aliases: Map<String, Value>,
+        }
+        let (own, indices, all) =
+            (self.generation_indices().await?, self.client.api.indices(), self.index.concrete('*'));
+        let sent = indices.get_alias(IndicesGetAliasParts::Index(&[&all])).send().await;
+        let found: BTreeMap<String, Aliased> = self.client.reply(sent).await.map_err(blame_the_setup)?;
+        Ok(found
+            .into_iter()
+            .filter(|(index, _)| own.contains_key(index))
+            .map(|(index, its)| (index, its.aliases))
+            .collect())
     }
 
     async fn is_blocked(&self, name: &str) -> Result<bool> {
@@ -63,30 +129,12 @@ impl SearchSink {
         Ok(settings[name]["settings"][WRITE_BLOCK] == "true")
     }
 
-    /// Whether both public aliases name this index and no other generation's.
-    async fn is_served(&self, name: &str) -> Result<bool> {
-        let (indices, all) = (self.client.api.indices(), self.index.concrete('*'));
-        let sent = indices.get_alias(IndicesGetAliasParts::Index(&[&all])).send().await;
-        let found: BTreeMap<String, Value> = self.client.reply(sent).await.map_err(blame_the_setup)?;
-        let names_it = |alias: &str, wanted: Value| {
-            let holders = found.iter().filter_map(|(index, its)| Some((index.as_str(), its["aliases"].get(alias)?)));
-            holders.eq([(name, &wanted)])
-        };
-        Ok(names_it(self.index.public_alias(), json!({ "filter": visible() }))
-            && names_it(&self.index.unfiltered_alias(), json!({})))
-    }
-
     async fn change_aliases(&self, actions: Value) -> Result<()> {
         let sent = self.client.api.indices().update_aliases().body(json!({ "actions": actions })).send().await;
         if self.acknowledged(sent, "invalid_alias_name_exception").await? {
             return Ok(());
         }
-        let name = self.index.public_alias();
-        Err(Error::fatal(format!(
-            "{} has an index where the alias {name}, or one that starts with {name}-, belongs. A write by another \
-             program creates one while the alias is missing: delete that index, or use another FOLDLINE_NAMESPACE",
-            self.client
-        )))
+        Err(self.taken(&format!("an index where an alias that starts with {} belongs", self.index.public_alias())))
     }
 
     /// Whether a change to the cluster took effect on every node, or else met the one kind of refusal `expected`.
@@ -121,28 +169,46 @@ impl Generations for SearchSink {
 
     async fn serve(&self, generation: &Generation) -> Result<()> {
         let (public, unfiltered) = (self.index.public_alias(), self.index.unfiltered_alias());
-        let (name, all) = (self.index.concrete(generation.number), self.index.concrete('*'));
+        let (name, aliases) = (self.index.concrete(generation.number), self.aliases().await?);
+        let mut actions = Vec::new();
+        for (alias, definition) in [(public, json!({ "filter": visible() })), (&unfiltered, json!({}))] {
+            let others = aliases.iter().filter(|(index, its)| **index != name && its.contains_key(alias));
+            actions.extend(others.map(|(index, _)| json!({ "remove": { "index": index, "alias": alias } })));
+            if aliases.get(&name).and_then(|its| its.get(alias)) != Some(&definition) {
+                let mut add = definition;
+                (add["index"], add["alias"]) = (name.as_str().into(), alias.into());
+                actions.push(json!({ "add": add }));
+            }
+        }
         // Housekeeping calls this too, and a refresh under load is costly.
-        if self.is_served(&name).await? {
+        if actions.is_empty() {
             return Ok(());
         }
+        self.check_aliases().await?;
         // Readers must not find less after the switch than before it.
         self.refresh(&name).await?;
-        self.change_aliases(json!([
-            { "remove": { "index": all, "aliases": [public, unfiltered] } },
-            { "add": { "index": name, "alias": public, "filter": visible() } },
-            { "add": { "index": name, "alias": unfiltered } },
-        ]))
-        .await
+        self.change_aliases(actions.into()).await
     }
 
     async fn retain(&self, projection: &str, numbers: &[u64]) -> Result<()> {
-        for (name, owner) in self.owners(&self.index.concrete('*')).await? {
-            if owner == projection && self.index.number_of(&name).is_some_and(|number| !numbers.contains(&number)) {
-                let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[&name])).send().await;
-                self.acknowledged(sent, "index_not_found_exception").await?;
+        let is_unwanted = |index: &str| self.index.number_of(index).is_some_and(|number| !numbers.contains(&number));
+        let mut unwanted = self.generation_indices().await?;
+        unwanted.retain(|index, maker| maker == projection && is_unwanted(index));
+        if unwanted.is_empty() {
+            return Ok(());
+        }
+        let mut kept = Ok(());
+        for (index, aliases) in self.aliases().await?.iter().filter(|(index, _)| unwanted.contains_key(*index)) {
+            let own = [self.index.public_alias().into(), self.index.unfiltered_alias(), write_alias_of(index)];
+            match aliases.keys().find(|alias| !own.contains(alias)) {
+                Some(alias) => {
+                    let why =
+                        format!("keeps {index}, which does not serve, for its alias {alias}; remove or move that");
+                    kept = Err(self.client.trouble(&why));
+                }
+                None => self.delete_index(index).await?,
             }
         }
-        Ok(())
+        kept
     }
 }

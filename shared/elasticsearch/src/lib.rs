@@ -8,10 +8,12 @@
 //! | `orders-unfiltered` | An alias of the same generation that also shows tombstones, for read-your-writes. |
 //! | `orders-g1`, `orders-g2`… | One index for each generation. |
 //! | `orders-g1-write`… | The alias that writers use, so that a write can never create an index. |
+//! | `orders-owner`, `orders-owner-write` | One document, which says whose all these are. |
 //!
 //! The sink needs no scripts, `_reindex` or `_delete_by_query`.
 
 mod bulk;
+mod claims;
 mod client;
 mod documents;
 mod error;

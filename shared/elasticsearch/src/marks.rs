@@ -143,12 +143,12 @@ fn roster_id() -> String {
 }
 
 /// The content goes under a name that no user's mapping has.
-fn hidden(kind: &str, content: impl Serialize) -> String {
+pub(crate) fn hidden(kind: &str, content: impl Serialize) -> String {
     json!({ HIDDEN: kind, "foldline_content": content }).to_string()
 }
 
 /// `None` if the document is absent or spoiled, which the engine then takes for a loss.
-fn content<T: DeserializeOwned>(document: &Document) -> Option<T> {
+pub(crate) fn content<T: DeserializeOwned>(document: &Document) -> Option<T> {
     #[derive(Deserialize)]
     struct Hidden<T> {
         foldline_content: T,

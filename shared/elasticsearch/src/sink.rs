@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use elasticsearch::SearchParts;
 use elasticsearch::indices::IndicesRefreshParts;
-use foldline_engine::{Change, Class, Entry, Error, Generation, Generations, Mark, Page, Result, Sink, async_trait};
+use foldline_engine::{
+    Change, Claims, Class, Entry, Error, Generation, Generations, Mark, Page, Result, Sink, async_trait,
+};
 use foldline_projection::Uuid;
 use serde_json::{Value, json};
 
@@ -58,8 +60,16 @@ impl SearchSink {
 
 #[async_trait]
 impl Sink for SearchSink {
+    async fn check_names(&self, _projection: &str) -> Result<()> {
+        self.check_aliases().await
+    }
+
+    fn claims(&self) -> Option<&dyn Claims> {
+        Some(self)
+    }
+
     async fn create(&self, generation: &Generation) -> Result<()> {
-        self.create_index(generation).await
+        self.create_generation(generation).await
     }
 
     async fn write(&self, generation: &Generation, changes: &[Change], mark: &Mark) -> Result<()> {

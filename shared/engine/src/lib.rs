@@ -4,6 +4,7 @@
 //! checkpoints in a [`Ledger`].
 
 mod cache;
+mod claims;
 mod difference;
 mod error;
 mod fold;
@@ -27,6 +28,7 @@ mod verify;
 mod waiting;
 
 pub use async_trait::async_trait;
+pub use claims::{Claim, Claims, Owned, Owner};
 pub use difference::{Difference, DifferenceKind, Field, Report};
 pub use error::{Class, Error, Result};
 pub use fold::{Definition, Fold, Skips, panic_message};

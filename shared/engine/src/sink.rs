@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use foldline_projection::{Sums, Uuid};
 
-use crate::{Report, Result, Witness};
+use crate::{Claims, Report, Result, Witness};
 
 /// One filling of a read model. A rebuild makes a generation with a higher number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +64,17 @@ pub struct Page {
 /// Any call may be cancelled at an `await`, and may be repeated after it reported failure.
 #[async_trait]
 pub trait Sink: Send + Sync {
+    /// Fails as fatal if a public name that the projection needs is taken by something that Foldline did not make.
+    /// It writes nothing.
+    async fn check_names(&self, _projection: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// `Some` if other installations may reach the same names.
+    fn claims(&self) -> Option<&dyn Claims> {
+        None
+    }
+
     /// Makes whatever storage the generation lacks, and keeps what exists. Several processes may call it at once.
     async fn create(&self, _generation: &Generation) -> Result<()> {
         Ok(())
@@ -98,7 +109,8 @@ pub trait Sink: Send + Sync {
     /// An entry for each id, in order, up to the last write. The version and view of one entry belong together.
     async fn read(&self, generation: &Generation, ids: &[String]) -> Result<Vec<Entry>>;
 
-    /// Pages through every id that has a version or a view, including views that were put there by hand.
+    /// Pages through every id that has a version. Where the storage is the sink's alone, views that were put there by
+    /// hand count too, and a repair deletes them.
     async fn ids(&self, generation: &Generation, cursor: Option<String>) -> Result<Page>;
 
     /// The view that [`Sink::read`] would return after each change, for a sink that converts what it is given.
@@ -137,5 +149,6 @@ pub trait Generations: Send + Sync {
     async fn serve(&self, generation: &Generation) -> Result<()>;
 
     /// Deletes the storage of every generation of the projection but these. With none, the public names go too.
+    /// Storage that a user's own object rests on stays, and is named in an error.
     async fn retain(&self, projection: &str, numbers: &[u64]) -> Result<()>;
 }

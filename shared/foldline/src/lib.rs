@@ -24,6 +24,8 @@ mod runner;
 pub mod schemas;
 mod servers;
 mod service;
+#[cfg(feature = "kafka")]
+mod topic_claims;
 
 pub use destination::Destination;
 #[cfg(feature = "elasticsearch")]
@@ -52,8 +54,8 @@ pub mod engine {
     #[doc(hidden)]
     pub use foldline_engine::metrics;
     pub use foldline_engine::{
-        Change, Class, Difference, DifferenceKind, Entry, Field, Generation, Generations, Mark, Monitor, Page, Parked,
-        Report, Secret, Sink, Witness, async_trait,
+        Change, Claim, Claims, Class, Difference, DifferenceKind, Entry, Field, Generation, Generations, Mark, Monitor,
+        Owned, Owner, Page, Parked, Report, Secret, Sink, Witness, async_trait,
     };
     pub use foldline_projection::Contribution;
 }

@@ -85,8 +85,15 @@ impl Service {
         })
     }
 
+    /// Fails if a name that its read models need is someone else's. It changes nothing.
+    #[doc(hidden)]
+    pub async fn check(&self, servers: &Servers, settings: &ProjectorSettings) -> Result<()> {
+        try_join_all(self.jobs(servers, settings)?.iter().map(Job::check)).await.map(drop)
+    }
+
     /// Registers everything and creates its read models, without running it. Running does this too.
     pub async fn register(&self, servers: &Servers, settings: &ProjectorSettings) -> Result<()> {
+        self.check(servers, settings).await?;
         for job in self.jobs(servers, settings)? {
             job.register().await?;
         }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldline_engine::{Class, Error, Result};
 use foldline_projection::Lane;
 use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
 
@@ -15,6 +16,8 @@ pub struct Kafka {
     pub(crate) prefix: String,
     pub(crate) partitions: i32,
     pub(crate) replication_factor: Option<i32>,
+    /// The client that every [`Topics`](crate::Topics) shares, once there is one.
+    pub(crate) inspector: Arc<Mutex<Option<Arc<BaseConsumer<Complaint>>>>>,
 }
 
 const EVERY_CLIENT: [(&str, &str); 6] = [
@@ -107,7 +110,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use rdkafka::consumer::{BaseConsumer, DefaultConsumerContext};
+    use rdkafka::consumer::DefaultConsumerContext;
 
     use super::*;
 
@@ -115,7 +118,13 @@ mod tests {
     fn a_passed_setting_replaces_or_unsets_one_of_ours() {
         let takes = |own: (&str, &str), (key, value): (&str, &str)| {
             let config = [(key.into(), value.into())].into();
-            let kafka = Kafka { config, prefix: String::new(), partitions: 1, replication_factor: None };
+            let kafka = Kafka {
+                config,
+                prefix: String::new(),
+                partitions: 1,
+                replication_factor: None,
+                inspector: Arc::default(),
+            };
             kafka.client::<_, BaseConsumer>(&[own], DefaultConsumerContext).is_ok()
         };
         let flawed = ("linger.ms", "soon");

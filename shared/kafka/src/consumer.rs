@@ -16,6 +16,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
 use crate::client::{Complaint, lock};
+use crate::headers::Page;
 use crate::source::Inbox;
 use crate::{Kafka, Seat, Subscription, headers};
 
@@ -74,6 +75,7 @@ pub(crate) fn prepare(
             decoder: Decoder::default(),
             unknown: HashMap::new(),
             next: BTreeMap::new(),
+            own_runs: BTreeMap::new(),
         };
         let ended = catch_unwind(AssertUnwindSafe(|| reader.run(&consumer)));
         if let Err(error) = ended.unwrap_or_else(|_| Err(Error::fatal("the Kafka consumer panicked"))) {
@@ -166,6 +168,8 @@ struct Reader<'a> {
     /// Ids that named no schema, and until when that is remembered.
     unknown: HashMap<u32, Instant>,
     next: BTreeMap<i32, i64>,
+    /// By partition: the key of the run that is being read, if this store published it, and otherwise nothing.
+    own_runs: BTreeMap<i32, Vec<u8>>,
 }
 
 impl Reader<'_> {
@@ -230,6 +234,7 @@ impl Reader<'_> {
     /// Adds a record to the batch, and returns the bytes that it takes there.
     fn take(&mut self, record: &BorrowedMessage<'_>, batch: &mut Batch) -> usize {
         self.next.insert(record.partition(), record.offset() + 1);
+        let (key, own_run) = (record.key().unwrap_or_default(), self.own_runs.entry(record.partition()).or_default());
         let mut absent = None;
         // rdkafka panics on a header whose name is not UTF-8. Foldline writes none, so it can be passed over.
         let nth = |all, index| catch_unwind(AssertUnwindSafe(|| BorrowedHeaders::try_get(all, index))).ok().flatten();
@@ -239,7 +244,10 @@ impl Reader<'_> {
             match (header.key, header.value) {
                 (headers::ABSENT, value) => absent = value,
                 (headers::PAGE, Some(value)) => {
-                    let Some((witness, stored_at)) = headers::read_page(value) else { continue };
+                    own_run.clear();
+                    let is_own = |page: &Page| page.installation == self.member.subscription.installation;
+                    let Some(Page { witness, stored_at, .. }) = Page::read(value).filter(is_own) else { continue };
+                    own_run.extend_from_slice(key);
                     if batch.witnesses.last() != Some(&witness) {
                         batch.witnesses.push(witness);
                         batch.stored_at = batch.stored_at.into_iter().chain([stored_at]).min();
@@ -248,8 +256,10 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-        let key = record.key().unwrap_or_default();
+        // Of any other record only the key is believed, so its stream is read from the store.
+        let is_own = own_run == key;
         match self.decode(record.payload().unwrap_or_default(), absent) {
+            Ok(event) if event.stream.as_bytes() == key && !is_own => {}
             Ok(event) if event.stream.as_bytes() == key => {
                 let bytes = event.size_bytes();
                 batch.events.push(event);

@@ -6,17 +6,30 @@ use foldline_projection::{Timestamp, Uuid};
 pub(crate) const TRACEPARENT: &str = "traceparent";
 /// Which fields the event left out, where Avro has had to write a default.
 pub(crate) const ABSENT: &str = "foldline.absent";
-/// On the first of each run of a stream's records: the page of the store that they came from.
+/// On the first of each run of a stream's records: the store, and the page of it, that they came from.
 pub(crate) const PAGE: &str = "foldline.page";
 
-pub(crate) fn write_page(witness: Witness, stored_at: Timestamp) -> Vec<u8> {
-    [&witness.position.to_be_bytes()[..], witness.id.as_bytes(), &stored_at.as_microsecond().to_be_bytes()].concat()
+pub(crate) struct Page {
+    pub witness: Witness,
+    pub stored_at: Timestamp,
+    pub installation: Uuid,
 }
 
-pub(crate) fn read_page(value: &[u8]) -> Option<(Witness, Timestamp)> {
-    let (position, rest) = value.split_first_chunk()?;
-    let (id, micros) = rest.split_first_chunk()?;
-    let position = i64::from_be_bytes(*position).try_into().ok()?;
-    let stored_at = Timestamp::from_microsecond(i64::from_be_bytes(micros.try_into().ok()?)).ok()?;
-    Some((Witness { position, id: Uuid::from_bytes(*id) }, stored_at))
+impl Page {
+    pub fn write(&self) -> Vec<u8> {
+        let Self { witness, stored_at, installation } = self;
+        let (position, micros) = (witness.position.to_be_bytes(), stored_at.as_microsecond().to_be_bytes());
+        [&position[..], witness.id.as_bytes(), &micros, installation.as_bytes()].concat()
+    }
+
+    pub fn read(value: &[u8]) -> Option<Self> {
+        let (position, rest) = value.split_first_chunk()?;
+        let (id, rest) = rest.split_first_chunk()?;
+        let (micros, installation) = rest.split_first_chunk()?;
+        Some(Self {
+            witness: Witness { position: i64::from_be_bytes(*position).try_into().ok()?, id: Uuid::from_bytes(*id) },
+            stored_at: Timestamp::from_microsecond(i64::from_be_bytes(*micros)).ok()?,
+            installation: Uuid::from_slice(installation).ok()?,
+        })
+    }
 }

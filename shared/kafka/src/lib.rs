@@ -1,5 +1,6 @@
 //! Publishes events to Kafka, and follows them from it.
 
+mod claims;
 mod client;
 mod consumer;
 mod headers;
@@ -8,6 +9,7 @@ mod settings;
 mod source;
 mod topics;
 
+pub use claims::TopicClaims;
 pub use client::Kafka;
 pub use publisher::{Acknowledged, Publisher};
 pub use settings::Settings;

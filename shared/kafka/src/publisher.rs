@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use foldline_avro::Encoder;
 use foldline_engine::metrics::counter;
 use foldline_engine::{Class, Error, Monitor, Result, Witness};
-use foldline_projection::{CompactString, Event, Lane, Timestamp};
+use foldline_projection::{CompactString, Event, Lane, Timestamp, Uuid};
 use prometheus::IntCounterVec;
 use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders};
@@ -57,6 +57,7 @@ pub struct Acknowledged {
 pub struct Publisher {
     kafka: Kafka,
     lane: Lane,
+    installation: Uuid,
     /// Replace it when the schemas change.
     pub encoder: Encoder,
     topics: HashMap<CompactString, String>,
@@ -68,10 +69,18 @@ pub struct Publisher {
 
 impl Publisher {
     /// It connects when it is first used.
-    pub fn new(kafka: &Kafka, lane: Lane, encoder: Encoder) -> Self {
+    pub fn new(kafka: &Kafka, lane: Lane, installation: Uuid, encoder: Encoder) -> Self {
         PUBLISHED.with_label_values(&[lane.as_str()]);
         STUBS.with_label_values::<&str>(&[]);
-        Self { kafka: kafka.clone(), lane, encoder, topics: HashMap::new(), producers: [None, None], caution: None }
+        Self {
+            kafka: kafka.clone(),
+            lane,
+            installation,
+            encoder,
+            topics: HashMap::new(),
+            producers: [None, None],
+            caution: None,
+        }
     }
 
     /// Returns where each event went. It waits out any outage, and sends a stub for a record that the broker refuses.
@@ -82,7 +91,7 @@ impl Publisher {
         page: (Witness, Timestamp),
         monitor: &Monitor,
     ) -> Result<Vec<Acknowledged>> {
-        let page = headers::write_page(page.0, page.1);
+        let page = headers::Page { witness: page.0, stored_at: page.1, installation: self.installation }.write();
         let mut acknowledged = vec![None; events.len()];
         let (mut first, mut as_stub) = (0, None);
         while let Some(skipped) = acknowledged[first..].iter().position(Option::is_none) {

@@ -94,6 +94,6 @@ impl Settings {
 
         let prefix = namespace.map_or("foldline".into(), |namespace| format!("{namespace}.foldline"));
         let (partitions, replication_factor) = (self.kafka_partitions, self.kafka_replication_factor);
-        Ok(Some(Kafka { config: config.into(), prefix, partitions, replication_factor }))
+        Ok(Some(Kafka { config: config.into(), prefix, partitions, replication_factor, inspector: Default::default() }))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use foldline_engine::{Batch, Error, Monitor, Progress, Result, Source, async_trait};
-use foldline_projection::{Event, Lane};
+use foldline_projection::{Event, Lane, Uuid};
 use tokio::sync::{Notify, oneshot};
 
 use crate::client::lock;
@@ -27,6 +27,8 @@ pub trait Seat: Send + Sync {
 /// Who reads what.
 #[derive(Clone, Debug)]
 pub struct Subscription {
+    /// The store whose records count.
+    pub installation: Uuid,
     /// The projection or reaction.
     pub name: String,
     /// Each generation has a consumer group of its own for each lane.

@@ -8,9 +8,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use crate::Kafka;
-use crate::client::Complaint;
+use crate::client::{Complaint, lock};
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl ConsumerContext for Complaint {}
 
@@ -18,14 +18,24 @@ impl ConsumerContext for Complaint {}
 #[derive(Clone)]
 pub struct Topics {
     kafka: Kafka,
-    /// In no group, and assigned nothing. Unlike a producer, it does not keep asking about topics that are gone.
+    /// A member of no group, and assigned nothing. Unlike a producer, it does not keep asking about topics that are gone.
     client: Arc<BaseConsumer<Complaint>>,
 }
 
 impl Topics {
     /// It connects when it is first used.
     pub fn new(kafka: &Kafka) -> Result<Self> {
-        Ok(Self { kafka: kafka.clone(), client: Arc::new(kafka.client(&[], Complaint::default())?) })
+        let mut shared = lock(&kafka.inspector);
+        let client = match &*shared {
+            Some(client) => client.clone(),
+            None => {
+                let group = format!("{}.owner", kafka.prefix);
+                // The session's timeout is also how long a commit waits for the group's coordinator.
+                let own = [("group.id", &*group), ("enable.auto.commit", "false"), ("session.timeout.ms", "6000")];
+                shared.insert(Arc::new(kafka.client(&own, Complaint::default())?)).clone()
+            }
+        };
+        Ok(Self { kafka: kafka.clone(), client })
     }
 
     /// How many brokers there are, and the number of partitions of each topic that this client may see.
@@ -38,18 +48,8 @@ impl Topics {
     /// The offset after the last record of each partition. `None` if there is no such topic.
     pub async fn ends(&self, topic: &str) -> Result<Option<BTreeMap<i32, i64>>> {
         let topic = topic.to_owned();
-        self.call(move |client| {
-            let metadata = client.fetch_metadata(Some(&topic), TIMEOUT)?;
-            let Some(found) = metadata.topics().first() else { return Ok(None) };
-            match found.error().map(Code::from) {
-                Some(Code::UnknownTopicOrPartition) => return Ok(None),
-                Some(code) => return Err(KafkaError::MetadataFetch(code)),
-                None => {}
-            }
-            let end = |partition| client.fetch_watermarks(&topic, partition, TIMEOUT).map(|(_, end)| (partition, end));
-            found.partitions().iter().map(|partition| end(partition.id())).collect::<KafkaResult<_>>().map(Some)
-        })
-        .await
+        let found = self.call(move |client| watermarks(client, &topic)).await?;
+        Ok(found.map(|partitions| partitions.into_iter().map(|(partition, (_, end))| (partition, end)).collect()))
     }
 
     /// Like [`Topics::ends`], but first creates the topic if it is missing.
@@ -96,7 +96,7 @@ impl Topics {
         Ok(created.map_err(|error| complaint.explain(&error))?.pop().and_then(Result::err).map(|(_, code)| code))
     }
 
-    async fn call<T: Send + 'static>(
+    pub(crate) async fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&BaseConsumer<Complaint>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T> {
@@ -111,4 +111,20 @@ impl Topics {
         Monitor::bounded("Kafka", async { tokio::task::spawn_blocking(blocking).await.map_err(Error::transient)? })
             .await
     }
+}
+
+/// For each partition, the offset of its first record and the one after its last. `None` if there is no such topic.
+pub(crate) fn watermarks(
+    client: &BaseConsumer<Complaint>,
+    topic: &str,
+) -> KafkaResult<Option<BTreeMap<i32, (i64, i64)>>> {
+    let metadata = client.fetch_metadata(Some(topic), TIMEOUT)?;
+    let Some(found) = metadata.topics().first() else { return Ok(None) };
+    match found.error().map(Code::from) {
+        Some(Code::UnknownTopicOrPartition) => return Ok(None),
+        Some(code) => return Err(KafkaError::MetadataFetch(code)),
+        None => {}
+    }
+    let of = |partition| client.fetch_watermarks(topic, partition, TIMEOUT).map(|span| (partition, span));
+    found.partitions().iter().map(|partition| of(partition.id())).collect::<KafkaResult<_>>().map(Some)
 }

@@ -2,6 +2,10 @@ use foldline_engine::{Class, Error, Result};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
 
+/// Each is short enough for an `application_name`, beside the longest name of a projection.
+const DISK_FULL: &str = "the disk is full";
+const READ_ONLY: &str = "it is read-only";
+
 /// Sorts what sqlx returns into the engine's classes.
 pub(crate) trait Classify<T> {
     /// For a query on the store or the bookkeeping, where missing tables mean that nobody has migrated yet.
@@ -49,6 +53,9 @@ pub(crate) fn classify(error: &sqlx::Error) -> Error {
         _ if is_undefined(error) => return Error::transient(format!("Postgres: {message}; run `foldline migrate`")),
         ("3D000", _) => return Error::transient(format!("Postgres: {message}; create it, or mend DATABASE_URL")),
         ("FL400", _) => return Error::fatal(message),
+        ("FL423", _) => return Error::transient(message),
+        ("53100", _) => return Error::transient(format!("Postgres: {DISK_FULL}: {message}")),
+        ("25006", _) => return Error::transient(format!("Postgres: {READ_ONLY}: {message}")),
         ("FL410", _) => return Error::conflict(message),
         ("54000", _) if is_wraparound(refusal) => Class::Transient,
         // Bad values, broken constraints, and rows too large for an index.
@@ -58,6 +65,11 @@ pub(crate) fn classify(error: &sqlx::Error) -> Error {
         _ => Class::Transient,
     };
     Error { class, message: format!("Postgres: {message}") }
+}
+
+/// The cause, if the error says that Postgres answers and takes no writes.
+pub(crate) fn why_no_writes(error: &Error) -> Option<&'static str> {
+    [DISK_FULL, READ_ONLY].into_iter().find(|cause| error.message.starts_with(&format!("Postgres: {cause}")))
 }
 
 /// The server stops taking writes with the code of an oversized value. Its message is translated, and its file is not.

@@ -1,11 +1,15 @@
 //! Queries on read models that prove, from their own snapshot, that they include a given write.
 
+use std::sync::PoisonError;
+
 use foldline_engine::{Error, Result};
 use serde::de::DeserializeOwned;
 use sqlx::AssertSqlSafe;
 
 use crate::Store;
 use crate::error::Classify;
+
+const MODELS: &str = "{models}";
 
 /// What a query reads, which decides when it can be said to include a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +71,33 @@ impl Store {
 
     /// Runs a `select` with text parameters, and reads each row into a `T` as a JSON object.
     ///
+    /// `{models}` in it stands for the schema of the models' views.
     /// With a proof and a stream's id, the same statement gives that stream's version. Without, the version is 0.
     pub async fn select<T: DeserializeOwned>(
         &self,
         sql: &'static str,
+        parameters: &[&str],
+        proof: Option<(&Proof, &str)>,
+    ) -> Result<(u64, Vec<T>)> {
+        if !sql.contains(MODELS) {
+            return self.select_once(sql, parameters, proof).await;
+        }
+        let known = self.view_schema.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some(schema) = known
+            && let Ok(answer) = self.select_once(&sql.replace(MODELS, &schema), parameters, proof).await
+        {
+            return Ok(answer);
+        }
+        // The views may have been moved.
+        let schema: String =
+            self.json(sqlx::query("select to_json(foldline.view_schema())")).await?.unwrap_or_default();
+        *self.view_schema.lock().unwrap_or_else(PoisonError::into_inner) = Some(schema.clone());
+        self.select_once(&sql.replace(MODELS, &schema), parameters, proof).await
+    }
+
+    async fn select_once<T: DeserializeOwned>(
+        &self,
+        sql: &str,
         parameters: &[&str],
         proof: Option<(&Proof, &str)>,
     ) -> Result<(u64, Vec<T>)> {

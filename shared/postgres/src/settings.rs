@@ -25,16 +25,6 @@ pub struct Settings {
     pub database_pool_size: u32,
 }
 
-/// These only steady the plans. Foldline's queries all have an index. A scan that was planned while a table was small
-/// would be slow later, and planning or compiling anew for each call costs more than most calls do.
-const SESSION: &str = "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off; \
-    set max_parallel_workers_per_gather = 0; set default_transaction_isolation = 'read committed'; \
-    set plan_cache_mode = force_generic_plan; set client_min_messages = warning";
-/// sqlx gives up a query by closing its socket, which a backend that waits for a lock would never notice. Not every
-/// operating system has the setting.
-const NOTICE_HANG_UPS: &str = "do $$ begin set client_connection_check_interval = '1s'; \
-    exception when invalid_parameter_value then null; end $$";
-
 impl Settings {
     /// The defaults, with this URL.
     pub(crate) fn at(url: &str) -> Self {
@@ -66,24 +56,23 @@ impl Settings {
             .acquire_slow_threshold(Duration::MAX)
             // A dead connection fails its query, which every caller must survive anyway.
             .test_before_acquire(false)
-            .after_connect(|connection, _| {
-                Box::pin(async {
-                    connection.execute(SESSION).await?;
-                    connection.execute(NOTICE_HANG_UPS).await.map(drop)
-                })
-            })
+            .after_connect(|connection, _| Box::pin(prepare_session(connection)))
             .after_release(|connection, _| Box::pin(is_worth_keeping(connection)))
             .connect_lazy_with(options.disable_statement_logging());
         Ok(Store::on(pool))
     }
 }
 
+pub(crate) async fn prepare_session(connection: &mut PgConnection) -> sqlx::Result<()> {
+    connection.execute(include_str!("session.sql")).await.map(drop)
+}
+
 /// sqlx waits without limit for a returned connection to answer, so a vanished server would use up the pool. It would
-/// also keep one that reached a standby during a switchover, long after the name leads to the new primary.
+/// also keep one that reached a standby, or was opened while the database was read-only, long after that has passed.
 async fn is_worth_keeping(connection: &mut PgConnection) -> sqlx::Result<bool> {
-    let is_primary = sqlx::query_scalar("select not pg_is_in_recovery()").fetch_one(&mut *connection);
+    let may_write = sqlx::query_scalar("select current_setting('transaction_read_only') = 'off'");
     let silent = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()));
-    let is_primary = tokio::time::timeout(Duration::from_secs(5), is_primary).await.unwrap_or_else(silent);
+    let may_write = tokio::time::timeout(Duration::from_secs(5), may_write.fetch_one(&mut *connection)).await;
     connection.shrink_buffers();
-    is_primary
+    may_write.unwrap_or_else(silent)
 }

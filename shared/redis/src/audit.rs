@@ -28,9 +28,8 @@ impl CacheSink {
         let (mut report, mut cursor) = (Report::default(), 0);
         loop {
             let call = self.keys.call(&EXTRA_MEMBERS).arg(repair).arg(cursor).arg(PAGE_SIZE).arg(set).take();
-            let (next, is_no_set, ids): (u64, bool, Vec<Bytes>) = self.client.query(call).await?;
-            let rows = is_no_set.then(|| text(set)).into_iter().chain(ids.iter().map(|id| member(set, id)));
-            rows.for_each(|row| add(&mut report, row, DifferenceKind::Extra));
+            let (next, ids): (u64, Vec<Bytes>) = self.client.query(call).await?;
+            ids.iter().for_each(|id| add(&mut report, member(set, id), DifferenceKind::Extra));
             if next == 0 {
                 return Ok(report);
             }

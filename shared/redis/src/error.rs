@@ -5,8 +5,14 @@ use redis::{ErrorKind, RedisError};
 
 use crate::Client;
 
-/// Nothing that the server says is poison: it takes any bytes, and a view is checked before it is sent.
+/// The only poison is a key of someone else's: the server takes any bytes, and a view is checked before it is sent.
 pub(crate) fn sort(server: &Client, error: &RedisError) -> Error {
+    if error.code() == Some("FOREIGN") {
+        let key = error.detail().unwrap_or_default();
+        return Error::poison(format!(
+            "{server} has a key {key} that Foldline did not write; rename or delete it, and run `foldline parked retry`"
+        ));
+    }
     let says = |texts: [&str; 2]| texts.iter().any(|text| error.to_string().contains(text));
     let (class, remedy) = match error.code() {
         // The write script's own code.

@@ -13,8 +13,7 @@ const BOOKKEEPING: &str = "foldline:";
 ///
 /// Each member of the view that is not null becomes a field: a string as it is, and anything else as JSON.
 ///
-/// The model owns every key that fits one of its patterns. It replaces one of the wrong type, and a repair deletes
-/// those that no stream accounts for.
+/// A key that fits a pattern and that the model did not write is left alone. A stream that needs it is parked.
 #[derive(Clone, Debug)]
 pub struct Hashes {
     hash: String,
@@ -42,6 +41,7 @@ pub(crate) struct Keys {
     pub sets: Vec<Pattern>,
     pub streams: String,
     pub marks: String,
+    pub owner: String,
 }
 
 impl Keys {
@@ -64,14 +64,9 @@ impl Keys {
             set => Ok(set),
         };
         let sets = hashes.sets.iter().map(set).collect::<Result<_>>()?;
-        let [streams, marks] = ["streams", "marks"].map(|kind| format!("{prefix}{BOOKKEEPING}{kind}:{}", hashes.hash));
-        Ok(Self { hash, sets, streams, marks })
-    }
-
-    /// The stream id in the key of a hash.
-    pub fn id_in<'a>(&self, key: &'a str) -> Option<&'a str> {
-        let (start, end) = self.hash.ends();
-        key.strip_prefix(start)?.strip_suffix(end)
+        let [streams, marks, owner] =
+            ["streams", "marks", "owner"].map(|kind| format!("{prefix}{BOOKKEEPING}{kind}:{}", hashes.hash));
+        Ok(Self { hash, sets, streams, marks, owner })
     }
 }
 
@@ -101,6 +96,5 @@ mod tests {
     fn a_pattern_is_no_glob() {
         let keys = Keys::new(Some("shop"), &Hashes::new("a[1]*:{id}?")).unwrap();
         assert_eq!(keys.hash.glob(), r"shop:a\[1\]\*:*\?");
-        assert_eq!(keys.id_in("shop:a[1]*:{x}:??"), Some("{x}:?"));
     }
 }

@@ -6,11 +6,13 @@
 //! | --- | --- |
 //! | `foldline:streams:order:{id}` | For each stream: the generation and version written, and the sets that it joined. |
 //! | `foldline:marks:order:{id}` | How far each writer has got, which shows a server that lost data. |
+//! | `foldline:owner:order:{id}` | Which installation and projection all these belong to. |
 //!
 //! One script changes a hash, its sets and its version together, so the server must not be a cluster. It need not
 //! persist anything, since a loss is noticed and refilled, but it must not evict.
 
 mod audit;
+mod claims;
 mod client;
 mod error;
 mod hashes;

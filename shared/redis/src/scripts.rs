@@ -1,4 +1,4 @@
-//! The Lua scripts. Each starts with `prelude.lua`, and gets the model's two bookkeeping hashes as its keys.
+//! The Lua scripts. Each starts with `prelude.lua`, and gets the model's three bookkeeping hashes as its keys.
 
 use std::sync::LazyLock;
 
@@ -16,6 +16,8 @@ macro_rules! script {
 }
 
 pub(crate) static CREATE: LazyLock<Script> = script!("lua/create.lua", " flags=allow-oom");
+pub(crate) static CLAIM: LazyLock<Script> = script!("lua/claim.lua", " flags=allow-oom");
+pub(crate) static CLEAR: LazyLock<Script> = script!("lua/clear.lua", " flags=allow-oom");
 pub(crate) static WRITE: LazyLock<Script> = script!("lua/write.lua", "");
 pub(crate) static MARKS: LazyLock<Script> = script!("lua/marks.lua", " flags=no-writes");
 pub(crate) static READ: LazyLock<Script> = script!("lua/read.lua", " flags=no-writes");
@@ -25,7 +27,7 @@ pub(crate) static MISSING_MEMBERS: LazyLock<Script> = script!("lua/missing_membe
 
 pub(crate) fn load_all() -> Pipeline {
     let mut commands = redis::pipe();
-    for script in [&CREATE, &WRITE, &MARKS, &READ, &VERSIONS, &EXTRA_MEMBERS, &MISSING_MEMBERS] {
+    for script in [&CREATE, &CLAIM, &CLEAR, &WRITE, &MARKS, &READ, &VERSIONS, &EXTRA_MEMBERS, &MISSING_MEMBERS] {
         commands.load_script(script);
     }
     commands
@@ -34,6 +36,6 @@ pub(crate) fn load_all() -> Pipeline {
 impl Keys {
     /// A call of the script, which still lacks its arguments.
     pub fn call(&self, script: &Script) -> Cmd {
-        redis::cmd("EVALSHA").arg(script.get_hash()).arg(2).arg(&self.streams).arg(&self.marks).take()
+        redis::cmd("EVALSHA").arg(script.get_hash()).arg((3, &self.streams, &self.marks, &self.owner)).take()
     }
 }

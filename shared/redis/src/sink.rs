@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldline_engine::{Change, Entry, Error, Generation, Mark, Page, Report, Result, Sink, async_trait};
+use foldline_engine::{Change, Claims, Entry, Generation, Mark, Page, Report, Result, Sink, async_trait};
 use foldline_projection::Uuid;
 use redis::{Cmd, FromRedisValue};
 
 use crate::hashes::Keys;
 use crate::pattern::Pattern;
 use crate::scripts::{CREATE, MARKS, READ, VERSIONS};
-use crate::write::{calls, generation_of_mark, mark_field, parse_mark};
+use crate::write::{calls, mark_field, parse_mark};
 use crate::{Client, Hashes, view};
 
 /// How many keys, fields or members one command deals with, since it holds up every other client.
@@ -66,6 +66,13 @@ impl CacheSink {
         Ok(replies)
     }
 
+    /// The marks of every generation, each with its number. `None` if the model's keys are gone.
+    pub(crate) async fn all_marks(&self) -> Result<Option<Vec<(u64, Mark)>>> {
+        let stored: Option<Vec<(Bytes, Bytes)>> = self.client.query(self.keys.call(&MARKS)).await?;
+        let parse = |(field, value): &(Bytes, Bytes)| parse_mark(&text(field), &text(value));
+        Ok(stored.map(|stored| stored.iter().filter_map(parse).collect()))
+    }
+
     /// The cursor of the next page if there is one, and some keys that fit the pattern.
     pub(crate) async fn scan(&self, pattern: &Pattern, cursor: u64) -> Result<(Option<u64>, Vec<Bytes>)> {
         let scan = redis::cmd("SCAN").arg(cursor).arg(("MATCH", pattern.glob(), "COUNT", PAGE_SIZE)).take();
@@ -80,6 +87,10 @@ pub(crate) fn text(bytes: &[u8]) -> String {
 
 #[async_trait]
 impl Sink for CacheSink {
+    fn claims(&self) -> Option<&dyn Claims> {
+        Some(self)
+    }
+
     async fn create(&self, _generation: &Generation) -> Result<()> {
         self.client.check_server().await?;
         self.client.query(self.keys.call(&CREATE)).await
@@ -90,14 +101,12 @@ impl Sink for CacheSink {
     }
 
     async fn marks(&self, generation: &Generation) -> Result<Option<Vec<Mark>>> {
-        let stored: Option<Vec<(Bytes, Bytes)>> = self.client.query(self.keys.call(&MARKS)).await?;
-        let parse = |(field, value): &(Bytes, Bytes)| parse_mark(generation, &text(field), &text(value));
-        Ok(stored.map(|stored| stored.iter().filter_map(parse).collect()))
+        let own = |(number, mark)| (number == generation.number).then_some(mark);
+        Ok(self.all_marks().await?.map(|marks| marks.into_iter().filter_map(own).collect()))
     }
 
     async fn is_superseded(&self, generation: &Generation) -> Result<bool> {
-        let stored: Option<Vec<(Bytes, Bytes)>> = self.client.query(self.keys.call(&MARKS)).await?;
-        Ok(stored.iter().flatten().any(|(field, _)| generation_of_mark(&text(field)) > Some(generation.number)))
+        Ok(self.all_marks().await?.iter().flatten().any(|(number, _)| *number > generation.number))
     }
 
     async fn forget_marks(&self, generation: &Generation, writers: &[Uuid]) -> Result<()> {
@@ -116,27 +125,14 @@ impl Sink for CacheSink {
         Ok(self.stored(ids).await?.into_iter().map(entry).collect())
     }
 
-    /// First the ids that have a version, then those that have a key.
+    /// A key that fits the pattern and has no version is someone else's.
     async fn ids(&self, _generation: &Generation, cursor: Option<String>) -> Result<Page> {
-        let cursor = cursor.as_deref().unwrap_or("versions 0");
-        let parsed = cursor.split_once(' ').and_then(|(phase, at)| Some((phase, at.parse::<u64>().ok()?)));
-        let (mut ids, next): (Vec<String>, _) = match parsed {
-            Some(("versions", at)) => {
-                let scan = redis::cmd("HSCAN").arg((&self.keys.streams, at, "COUNT", PAGE_SIZE)).take();
-                let (next, records): (u64, Vec<(Bytes, Bytes)>) = self.client.query(scan).await?;
-                let next = if next == 0 { "keys 0".into() } else { format!("versions {next}") };
-                (records.into_iter().filter_map(|(id, _)| String::from_utf8(id).ok()).collect(), Some(next))
-            }
-            Some(("keys", at)) => {
-                let (next, keys) = self.scan(&self.keys.hash, at).await?;
-                let ids = keys.iter().filter_map(|key| self.keys.id_in(str::from_utf8(key).ok()?));
-                (ids.map(Into::into).collect(), next.map(|next| format!("keys {next}")))
-            }
-            _ => return Err(Error::fatal(format!("{cursor:?} is not a cursor"))),
-        };
+        let at = cursor.as_deref().unwrap_or("0");
+        let scan = redis::cmd("HSCAN").arg((&self.keys.streams, at, "COUNT", PAGE_SIZE)).take();
+        let (next, records): (String, Vec<(Bytes, Bytes)>) = self.client.query(scan).await?;
+        let ids = records.into_iter().filter_map(|(id, _)| String::from_utf8(id).ok());
         // No stream's id holds U+0000, and the sink's own field does.
-        ids.retain(|id| !id.contains('\0'));
-        Ok(Page { ids, next })
+        Ok(Page { ids: ids.filter(|id| !id.contains('\0')).collect(), next: (next != "0").then_some(next) })
     }
 
     async fn as_stored(&self, _generation: &Generation, changes: &[Change]) -> Result<Vec<Option<String>>> {

@@ -62,17 +62,13 @@ pub(crate) fn mark_field(generation: &Generation, writer: Uuid) -> String {
     format!("{} {writer}", generation.number)
 }
 
-pub(crate) fn generation_of_mark(field: &str) -> Option<u64> {
-    field.split_once(' ')?.0.parse().ok()
-}
-
 fn mark_value(mark: &Mark) -> String {
     format!("{} {}", mark.count, serde_json::json!(mark.witness))
 }
 
-/// `None` for another generation's mark, and for a spoiled one, which the engine then takes for a loss.
-pub(crate) fn parse_mark(generation: &Generation, field: &str, value: &str) -> Option<Mark> {
-    let ((_, writer), (count, witness)) = (field.split_once(' ')?, value.split_once(' ')?);
+/// With its generation. `None` for a spoiled one, which the engine then takes for a loss.
+pub(crate) fn parse_mark(field: &str, value: &str) -> Option<(u64, Mark)> {
+    let ((generation, writer), (count, witness)) = (field.split_once(' ')?, value.split_once(' ')?);
     let (writer, count, witness) = (writer.parse().ok()?, count.parse().ok()?, serde_json::from_str(witness).ok()?);
-    (generation_of_mark(field) == Some(generation.number)).then_some(Mark { writer, count, witness })
+    Some((generation.parse().ok()?, Mark { writer, count, witness }))
 }

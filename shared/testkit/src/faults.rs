@@ -73,6 +73,14 @@ impl<T> Faulty<T> {
 
 #[async_trait]
 impl<T: Sink> Sink for Faulty<T> {
+    async fn check_names(&self, projection: &str) -> Result<()> {
+        self.suffer(Call::Other("check_names"), self.inner.check_names(projection)).await
+    }
+
+    fn claims(&self) -> Option<&dyn foldline_engine::Claims> {
+        self.inner.claims()
+    }
+
     async fn create(&self, generation: &Generation) -> Result<()> {
         self.suffer(Call::Other("create"), self.inner.create(generation)).await
     }

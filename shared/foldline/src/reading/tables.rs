@@ -33,6 +33,7 @@ impl TableReader {
     /// The rows of one `select`, each read into a `T` as a JSON object, from a snapshot that includes the write.
     ///
     /// Parameters are text: cast them as in `$1::date`. Cast `numeric` columns to text, to keep them exact.
+    /// `{models}.orders_view` names a model in whichever schema holds the views, whatever the search path.
     pub async fn select<T: DeserializeOwned>(
         &self,
         sql: &'static str,

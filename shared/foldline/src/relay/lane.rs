@@ -50,7 +50,7 @@ impl Relay {
         let monitor = &Monitor::new(NAME);
         let cursor = self.servers.store.relay_cursor(self.id, lane).await?;
         let (encoder, newest_schema) = monitor.retry("the schema registry", || encoder::load(&self.servers)).await?;
-        let publisher = Publisher::new(&self.kafka, lane, encoder);
+        let publisher = Publisher::new(&self.kafka, lane, self.servers.store.control().installation().await?, encoder);
         let (ends, position) = (cursor.ends().await?, cursor.position());
         let mut session = Session {
             relay: self,
@@ -63,6 +63,8 @@ impl Relay {
             position,
             unsaved: Vec::new(),
         };
+        let (open, lanes) = (Vec::from_iter(session.ends.keys().cloned()), [lane]);
+        monitor.retry("Kafka", || self.servers.claim_topics(&open, &lanes)).await?;
         for (category, saved) in &session.ends {
             monitor.retry("Kafka", || self.check_topic(category, lane, saved)).await?;
         }
@@ -82,6 +84,7 @@ impl Relay {
                 cursor.prune().await?;
                 let (open, awaited) = (cursor.ends().await?, cursor.awaited_categories().await?);
                 let (_, existing) = self.topics.list().await?;
+                self.servers.claim_topics(&Vec::from_iter(open.keys().cloned()), &[lane]).await?;
                 for (category, saved) in &open {
                     // A reader that waits at offset 0 of a topic that was made again has no way to notice.
                     if awaited.contains(category) || !existing.contains_key(&self.kafka.topic(category, lane)) {
@@ -92,6 +95,12 @@ impl Relay {
             };
             monitor.retry("Kafka", check).await?;
         }
+    }
+
+    /// Makes the topic if it is missing, claims it, and returns where it ends.
+    async fn open(&self, category: &str, lane: Lane) -> Result<Ends> {
+        let ends = self.topics.open(&self.kafka.topic(category, lane)).await?;
+        self.servers.claim_topics(&[category.into()], &[lane]).await.map(|()| ends)
     }
 
     /// A topic that ends before what was published to it has been deleted or cut short.
@@ -167,8 +176,7 @@ impl Session<'_> {
 
     async fn open(&mut self, category: &str) -> Result<()> {
         if !self.ends.contains_key(category) {
-            let topic = self.relay.kafka.topic(category, self.lane);
-            let ends = self.monitor.retry("Kafka", || self.relay.topics.open(&topic)).await?;
+            let ends = self.monitor.retry("Kafka", || self.relay.open(category, self.lane)).await?;
             self.cursor.open_topic(category, &ends).await?;
             self.ends.insert(category.into(), ends);
         }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use foldline_engine::{Error, Monitor, Result};
 use foldline_kafka::Topics;
+use foldline_postgres::control::Troubles;
 use foldline_projection::{Lane, Uuid};
 use foldline_service::Shutdown;
 use lane::Relay;
@@ -20,7 +21,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Servers;
 use crate::persist::persist;
-use crate::runner::{Precedence, report_troubles, resign};
+use crate::runner::{Precedence, resign};
 
 const NAME: &str = "outbox-relay";
 const TICK: Duration = Duration::from_secs(1);
@@ -54,13 +55,11 @@ pub async fn run(servers: &Servers, shutdown: Shutdown) -> Result<()> {
 /// Keeps the lanes running while this relay holds the lease, and stopped while it does not.
 async fn contend(relay: &Arc<Relay>, lanes: &mut JoinSet<Result<()>>) -> Result<()> {
     let (monitor, store) = (Monitor::new(NAME), &relay.servers.store);
+    let mut troubles = Troubles::new(store, NAME);
     LEADER.set(0);
     loop {
-        let standing = monitor.retry("Postgres", || async {
-            report_troubles(store, NAME).await?;
-            store.relay_standing(relay.id).await
-        });
-        let standing = standing.await?;
+        troubles.report().await;
+        let Some(standing) = monitor.attempt("Postgres", store.relay_standing(relay.id)).await? else { continue };
         foldline_service::set_ready(true);
         LEADER.set(standing.leads.into());
         match (standing.leads, lanes.is_empty()) {

@@ -59,8 +59,27 @@ impl Job {
         }
     }
 
+    /// Fails as fatal if a name that its read model needs is someone else's. It writes nothing.
+    pub async fn check(&self) -> Result<()> {
+        let Some(sink) = self.sink() else { return Ok(()) };
+        sink.check_names(&self.name).await?;
+        match sink.claims() {
+            Some(names) => self.control.check_claim(names, Some(&self.name)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the read model's names this projection's, or renews that. It comes before every task.
+    pub(super) async fn claim(&self) -> Result<()> {
+        match self.sink().and_then(Sink::claims) {
+            Some(names) => self.control.claim(names, Some(&self.name)).await,
+            None => Ok(()),
+        }
+    }
+
     /// Registers, and makes the read model unless another version is serving it.
     pub async fn register(&self) -> Result<()> {
+        self.claim().await?;
         match self.enrol().await? {
             Some(generation) => self.tidy(generation).await,
             None => Ok(()),

@@ -42,7 +42,13 @@ impl Job {
         let mut chores_due = true;
         for turn in 1.. {
             monitor.retry("Postgres", || self.control.settle(generation)).await?;
-            monitor.retry("the sink", || self.notice_loss(generation)).await?;
+            // After an outage the sink may have another owner, whose marks would look like a loss or a rollback.
+            monitor
+                .retry("the sink", || async {
+                    self.claim().await?;
+                    self.notice_loss(generation).await
+                })
+                .await?;
             if chores_due {
                 let done = Monitor::bounded("the sink", self.keep_house(generation)).await;
                 chores_due = done.inspect(|()| chores.succeeded()).inspect_err(|error| chores.report(error)).is_err();

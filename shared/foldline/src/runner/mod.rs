@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use foldline_engine::{Class, Error, Monitor, Result};
 use foldline_postgres::Store;
-use foldline_postgres::control::Plan;
+use foldline_postgres::control::{Plan, Troubles};
 use foldline_projection::Uuid;
 use foldline_service::Shutdown;
 pub(crate) use job::{Job, Work};
@@ -36,6 +36,7 @@ const BUSY_TICK: Duration = Duration::from_millis(250);
 const QUIET_TICK: Duration = Duration::from_secs(1);
 /// The time that a follower gets to save its checkpoint and leave its group.
 const STOP_LIMIT: Duration = Duration::from_secs(4);
+const CHECK_LIMIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Runner {
     job: Arc<Job>,
@@ -62,7 +63,10 @@ impl Runner {
 
     async fn supervise(&mut self) -> Result<()> {
         let (mut registered, mut changed_at) = (false, Instant::now());
+        let mut troubles = Troubles::new(&self.job.servers.store, &self.job.name);
         loop {
+            troubles.report().await;
+            self.monitor.beat();
             match Monitor::bounded("Postgres", self.read_plan(&mut registered)).await {
                 Ok(Some(plan)) => {
                     self.monitor.succeeded();
@@ -92,10 +96,13 @@ impl Runner {
     async fn read_plan(&self, registered: &mut bool) -> Result<Option<Plan>> {
         let job = &self.job;
         if !*registered {
+            // So that a clash leaves no registration. A server that is slow or down is checked before the first write.
+            if let Ok(Err(clash @ Error { class: Class::Fatal, .. })) = timeout(CHECK_LIMIT, job.check()).await {
+                return Err(clash);
+            }
             job.enrol().await?;
             *registered = true;
         }
-        report_troubles(&job.servers.store, &job.name).await?;
         job.control.plan(&job.name, job.version(), self.process).await
     }
 
@@ -126,13 +133,6 @@ async fn carry_out(job: Arc<Job>, task: Task, stop: Shutdown) -> (Task, Result<(
         () = overdue => Ok(()),
     };
     (task, result)
-}
-
-/// Shows in the status what the loops of this name are waiting out.
-pub(crate) async fn report_troubles(store: &Store, name: &str) -> Result<()> {
-    let troubles =
-        Vec::from_iter(Monitor::all().iter().filter(|monitor| monitor.name() == name).filter_map(Monitor::trouble));
-    if troubles.is_empty() { Ok(()) } else { store.control().report_troubles(name, &troubles).await }
 }
 
 /// Gives up the process's leases. If that fails, they run out in a few seconds.

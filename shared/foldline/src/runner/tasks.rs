@@ -57,6 +57,7 @@ impl Task {
 
 impl Job {
     pub(super) async fn perform(&self, task: &Task, stop: &Shutdown) -> Result<()> {
+        self.claim().await?;
         match *task {
             Task::Consume { generation, lane, .. } => self.consume(generation, lane, stop).await,
             Task::Tail { generation, lane, until } => self.tail(generation, lane, until, stop).await,

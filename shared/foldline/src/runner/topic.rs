@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldline_avro::same_schema;
-use foldline_engine::{Result, async_trait};
+use foldline_engine::{Monitor, Result, async_trait};
 use foldline_kafka::{Seat, Subscription, TopicSource};
 use foldline_projection::Lane;
 use foldline_service::Shutdown;
@@ -16,14 +16,25 @@ use crate::Servers;
 impl Job {
     pub(super) async fn consume(&self, generation: u64, lane: Lane, stop: &Shutdown) -> Result<()> {
         let kafka = self.servers.needed_kafka()?;
+        self.servers.claim_topics(&[self.category.into()], &[lane]).await?;
+        let installation = self.control.installation().await?;
         let mut worker = self.worker(generation).await?;
         // A reaction does I/O for each event, and must come back within the poll interval.
         let batch_bytes = Precedence::batch_bytes(lane, self.sink().map_or(32 << 10, |_| BATCH_BYTES));
-        let subscription =
-            Subscription { name: self.name.clone(), generation, category: self.category.into(), lane, batch_bytes };
+        let subscription = Subscription {
+            installation,
+            name: self.name.clone(),
+            generation,
+            category: self.category.into(),
+            lane,
+            batch_bytes,
+        };
         let seat = StoredSeat { servers: self.servers.clone(), subscription: subscription.clone() };
         let mut source = TopicSource::join(kafka, subscription, Arc::new(seat))?;
-        let ended = self.follow(&mut *worker, lane, &mut source, stop).await;
+        let ended = tokio::select! {
+            ended = self.follow(&mut *worker, lane, &mut source, stop) => ended,
+            lost = self.servers.keep_topic(self.category, lane, Monitor::new(&self.name)) => Err(lost),
+        };
         source.leave().await;
         ended
     }

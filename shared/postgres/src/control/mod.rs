@@ -2,23 +2,27 @@
 
 mod ledger;
 mod operations;
+mod ownership;
 mod plan;
 mod rebuilds;
 mod registry;
 mod requests;
 mod status;
 mod trace;
+mod troubles;
 mod wait;
 
 use foldline_engine::{Error, Result};
 pub use ledger::{GenerationLedger, ReactionProgress};
 pub use operations::ParkedStream;
+pub(crate) use ownership::Sightings;
 pub use plan::{GenerationPlan, GenerationState, LanePlan, Plan};
 pub use registry::{Locked, Registration};
 pub use requests::{Action, Findings, Request, RequestState};
 use sqlx::{PgPool, Postgres, Transaction};
 pub use status::{PartitionLag, Phase, ProjectionState, ProjectionStatus, Rebuild, RelayStatus, Status};
 pub use trace::{Delivery, TracedEvent};
+pub use troubles::Troubles;
 
 use crate::Store;
 use crate::error::Classify;

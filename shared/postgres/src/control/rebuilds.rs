@@ -1,11 +1,18 @@
 //! How an operator starts, steers and awaits a rebuild. The runner does the work.
 
+use std::time::Duration;
+
 use foldline_engine::{Error, Result};
 use tokio::time::{Instant, sleep};
 
 use super::operations::Known;
 use super::requests::{ABSENCE_LIMIT, POLL_INTERVAL};
 use super::{Control, Phase, ROLLED_BACK, Rebuild, paused};
+
+/// How the trouble starts when something of a user's keeps a generation from serving.
+const OBSTACLE: &str = "cannot serve ";
+/// Longer than a trouble still shows after its cause has gone.
+const OBSTACLE_LIMIT: Duration = Duration::from_secs(6);
 
 impl Control {
     /// Starts a rebuild, or joins the one under way, and returns its generation. With `hold` it stops before the switch.
@@ -80,11 +87,18 @@ impl Control {
         generation: u64,
         progress: impl Fn(&Rebuild),
     ) -> Result<Option<Rebuild>> {
-        let mut attended_at = Instant::now();
+        let (mut attended_at, mut unhindered_at) = (Instant::now(), Instant::now());
         loop {
             let status = self.outline().await?;
             let projection = status.projections.into_iter().find(|each| each.name == name);
             let projection = projection.ok_or_else(|| Error::fatal(format!("{name} was forgotten")))?;
+            match projection.troubles.iter().find(|trouble| trouble.starts_with(OBSTACLE)) {
+                Some(obstacle) if unhindered_at.elapsed() > OBSTACLE_LIMIT => {
+                    return Err(Error::fatal(format!("{obstacle}. The rebuild then goes on by itself")));
+                }
+                Some(_) => {}
+                None => unhindered_at = Instant::now(),
+            }
             match projection.rebuild.filter(|rebuild| rebuild.generation == generation) {
                 _ if status.rolled_back => {
                     return Err(Error::conflict(ROLLED_BACK));

@@ -75,17 +75,6 @@ impl Control {
         self.store.run(resign.bind(process)).await.map(drop)
     }
 
-    /// Shows in the status, for a few seconds, what a projection or the relay is waiting out.
-    pub async fn report_troubles(&self, name: &str, troubles: &[String]) -> Result<()> {
-        let report = sqlx::query(
-            "with expired as (delete from foldline.troubles where name = $1 and message <> all ($2) and seen_at < now() - interval '1 minute')
-             insert into foldline.troubles select distinct $1, unnest($2), now()
-             on conflict (name, message) do update set seen_at = now()",
-        );
-        let storable = |trouble: &String| trouble.chars().filter(|each| *each != '\0').take(400).collect::<String>();
-        self.store.run(report.bind(name).bind(Vec::from_iter(troubles.iter().map(storable)))).await.map(drop)
-    }
-
     /// Starts the move to this version if another is serving, or ends a move away from it.
     pub async fn adopt(&self, name: &str, version: u32) -> Result<()> {
         self.store.run(sqlx::query("select foldline.adopt($1, $2)").bind(name).bind(version as i32)).await.map(drop)

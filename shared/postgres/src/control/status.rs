@@ -7,6 +7,7 @@ use foldline_projection::Lane;
 use serde::{Deserialize, Serialize};
 
 use super::Control;
+use crate::error::why_no_writes;
 
 /// A backlog in the store is counted this far, and scaled beyond.
 const COUNTED_POSITIONS: u64 = 200_000;
@@ -173,8 +174,15 @@ type Backlog = BTreeMap<String, (u64, f64)>;
 impl Control {
     /// Each projection's state, lag and parked streams. The cost does not grow with the store or the backlog.
     pub async fn status(&self) -> Result<Status> {
-        self.store.advance().await?;
+        let refusal = match self.store.advance().await {
+            Err(error) if why_no_writes(&error).is_none() => return Err(error),
+            advanced => advanced.err(),
+        };
         let mut status = self.outline().await?;
+        // The newest events have no position, so the lag does not count them.
+        for each in status.projections.iter_mut().filter(|each| each.troubles.is_empty()) {
+            each.troubles.extend(refusal.iter().map(|refusal| refusal.message.clone()));
+        }
         let mut backlogs = BTreeMap::<(Lane, u64), Backlog>::new();
         let relay_positions = status.relay.iter().flat_map(|relay| &relay.positions);
         for (&lane, &after) in relay_positions.chain(status.projections.iter().flat_map(|each| &each.unpublished)) {

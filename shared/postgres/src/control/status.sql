@@ -1,6 +1,16 @@
 with troubles as (
-  select name, array_agg(message order by message) as messages from foldline.troubles
-  where seen_at > now() - interval '3 seconds' group by name
+  select name, array_agg(distinct message order by message) as messages
+  from (
+    select name, message from foldline.troubles where seen_at > now() - interval '3 seconds'
+    union all
+    -- From processes that cannot write.
+    select said[1], 'Postgres: ' || said[2]
+    from pg_stat_activity, regexp_match(application_name, '^foldline ([a-z0-9_-]+): (.+)') said
+    where datname = current_database() and said is not null
+  ) reported group by name
+), cannot_write as (
+  -- They run, and cannot renew their leases.
+  select name from troubles, unnest(messages) message where message ~ '^Postgres: (the disk is full|it is read-only)'
 ), backlogs as (
   select *, greatest(extract(epoch from now() - stored_at), 0) as seconds from foldline.partition_backlogs
 )
@@ -9,7 +19,8 @@ select json_build_object(
   'rolledBack', (select rolled_back from foldline.store),
   'relay', (
     select json_build_object(
-      'running', exists (select from foldline.leases where name = 'relay' and expires_at > now()),
+      'running', exists (select from foldline.leases where name = 'relay' and expires_at > now())
+                 or exists (select from cannot_write where name = 'outbox-relay'),
       'positions', json_object_agg(lane, position),
       'troubles', coalesce((select messages from troubles where name = 'outbox-relay'), '{}'))
     from foldline.relay
@@ -23,7 +34,7 @@ select json_build_object(
       'state', case
         when g.halted or g.void or (select rolled_back from foldline.store) then 'halted'
         when p.paused then 'paused'
-        when not foldline.is_running(p.name, g.version, '1 second') then 'stopped'
+        when not foldline.is_running(p.name, g.version, '1 second') and p.name not in (select name from cannot_write) then 'stopped'
         when g.fill_after is not null then 'refilling'
         else 'following' end,
       'filling', g.fill_after is not null,

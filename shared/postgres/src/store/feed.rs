@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use sqlx::{Connection, PgConnection};
 use tokio::sync::mpsc;
 
-use super::journal::{advance_once, own_connection};
+use super::journal::{advance_once, mend_sequence, own_connection};
 use super::recorded_from;
 use crate::error::Classify;
 use crate::{Recorded, Store};
@@ -45,8 +45,9 @@ impl Store {
     /// The next events after a position, in the store's order: at most `limit`, and fewer if they are large.
     /// Start after 0, and go on after the last event's position. None means that there are no more yet.
     pub async fn read_all(&self, after: u64, limit: usize) -> Result<Vec<Recorded>> {
-        let until = advance_once(&self.pool).await?.position.min(after.saturating_add(limit as u64));
         let mut connection = self.pool.acquire().await.classify()?;
+        mend_sequence(&mut *connection).await?;
+        let until = advance_once(&mut *connection).await?.position.min(after.saturating_add(limit as u64));
         Ok(read_page(&mut connection, after, until, &Filter { lane: None, category: None, page_bytes: PAGE_BYTES })
             .await?
             .events)

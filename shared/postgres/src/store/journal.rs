@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use foldline_engine::{Error, Monitor, Result, Witness};
 use foldline_projection::{Lane, Uuid};
-use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::Store;
 use crate::error::Classify;
+use crate::settings::prepare_session;
 
 /// Every turn costs each later stage a batch. Any shorter, and events lose more in waiting for a core than they gain.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -20,6 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// A pause is this share of the time since the last event, so a poll adds little to the gap that came before it.
 const QUIET_SHARE: u32 = 20;
 const HOLE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const SEQUENCE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The end of the journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,6 +54,7 @@ impl Store {
     /// Gives a position to every event that was committed before the call, and returns the last position.
     #[doc(hidden)]
     pub async fn advance(&self) -> Result<u64> {
+        Monitor::bounded("Postgres", mend_sequence(&self.pool)).await?;
         loop {
             let head = Monitor::bounded("Postgres", advance_once(&self.pool)).await?;
             if !head.more {
@@ -82,7 +84,12 @@ async fn poll(pool: &PgPool, sender: &watch::Sender<Option<Result<Head>>>) -> Re
     let (mut last, mut moved_at) = (None::<Head>, Instant::now());
     let (mut fence, mut holes_checked_at) = (None, Instant::now());
     let mut connection = own_connection(pool).await?;
+    let mut sequence_checked_at = None::<Instant>;
     while !sender.is_closed() {
+        if sequence_checked_at.is_none_or(|at| at.elapsed() >= SEQUENCE_CHECK_INTERVAL) {
+            Monitor::bounded("Postgres", mend_sequence(&mut connection)).await?;
+            sequence_checked_at = Some(Instant::now());
+        }
         let head = Monitor::bounded("Postgres", advance_once(&mut connection)).await?;
         if last.is_none_or(|last| head.position > last.position) {
             sender.send_replace(Some(Ok(head)));
@@ -103,7 +110,10 @@ async fn poll(pool: &PgPool, sender: &watch::Sender<Option<Result<Head>>>) -> Re
 
 /// For a loop that queries hundreds of times a second. The pool would check the connection after each query.
 pub(crate) async fn own_connection(pool: &PgPool) -> Result<PgConnection> {
-    pool.acquire().await.map(PoolConnection::detach).classify()
+    let mut connection = pool.acquire().await.classify()?.detach();
+    // The pool may be the application's own.
+    prepare_session(&mut connection).await.classify()?;
+    Ok(connection)
 }
 
 pub(crate) async fn advance_once(executor: impl PgExecutor<'_>) -> Result<Head> {
@@ -111,6 +121,11 @@ pub(crate) async fn advance_once(executor: impl PgExecutor<'_>) -> Result<Head> 
         sqlx::query_as("select * from foldline.advance()").fetch_one(executor).await.classify()?;
     let [position, high_position, low_position] = [position, high, low].map(i64::unsigned_abs);
     Ok(Head { position, witness: id.map(|id| Witness { position, id }), high_position, low_position, has_holes, more })
+}
+
+/// Raises a sequence that is behind the events, and has the journal look for any event that this has hidden.
+pub(crate) async fn mend_sequence(executor: impl PgExecutor<'_>) -> Result<()> {
+    sqlx::query("select foldline.mend_sequence(false)").execute(executor).await.map(drop).classify()
 }
 
 type Fence = (i64, String, String);

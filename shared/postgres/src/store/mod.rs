@@ -7,14 +7,16 @@ mod history;
 mod journal;
 mod live;
 mod row;
+mod setup;
 mod warm;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use append::{Append, AppendError};
 pub use decide::{Command, DecideError, Decided};
 pub use feed::{Feed, StorePage};
 use foldline_engine::{Error, Result};
+pub(crate) use journal::own_connection;
 pub(crate) use live::events_of;
 pub use live::{AsOf, LoadError};
 pub use row::Recorded;
@@ -22,6 +24,7 @@ pub(crate) use row::{YEAR_2000_MICROS, event_from, recorded_from, storable};
 use sqlx::{ConnectOptions, Connection, PgPool};
 pub(crate) use warm::Statement;
 
+use crate::control::Sightings;
 use crate::error::{Classify, classify};
 use crate::tables::Inline;
 
@@ -32,6 +35,9 @@ pub struct Store {
     poller: Arc<journal::Poller>,
     warm: Arc<warm::Warm>,
     turns: Arc<decide::Turns>,
+    pub(crate) sightings: Arc<Sightings>,
+    /// The quoted name of the schema that holds the models' views, once it has been looked up.
+    pub(crate) view_schema: Arc<Mutex<Option<String>>>,
     pub(crate) inline: Vec<Arc<Inline>>,
 }
 
@@ -43,7 +49,15 @@ impl Store {
 
     /// A store on a pool that the application already has.
     pub fn on(pool: PgPool) -> Self {
-        Self { pool, poller: Arc::default(), warm: Arc::default(), turns: Arc::default(), inline: Vec::new() }
+        Self {
+            pool,
+            poller: Arc::default(),
+            warm: Arc::default(),
+            turns: Arc::default(),
+            sightings: Arc::default(),
+            view_schema: Arc::default(),
+            inline: Vec::new(),
+        }
     }
 
     /// For queries on read models, and for transactions to pass to [`Store::append_in`].
@@ -63,23 +77,5 @@ impl Store {
             Ok(Err(error)) => Err(unreachable(&error)),
             Err(_) => Err(unreachable(&"no answer in 5 s")),
         }
-    }
-
-    /// Creates or upgrades the `foldline` schema. It is safe to repeat, and to run twice at once.
-    pub async fn migrate(&self) -> Result<()> {
-        let mut migrator = sqlx::migrate!();
-        migrator.create_schema("foldline");
-        migrator.dangerous_set_table_name("foldline.migrations");
-        // During a rolling update, an older process meets migrations that it does not know.
-        migrator.set_ignore_missing(true);
-        // The migrator's lock belongs to the session, so the connection must not outlive a failure.
-        let mut connection = self.pool.acquire().await.classify()?.detach();
-        migrator.run_direct(None, &mut connection, false).await.map_err(|error| match error {
-            sqlx::migrate::MigrateError::Execute(error) | sqlx::migrate::MigrateError::ExecuteMigration(error, _) => {
-                classify(&error)
-            }
-            other => Error::fatal(format!("cannot migrate the store: {other}")),
-        })?;
-        connection.close().await.classify()
     }
 }

@@ -86,3 +86,8 @@ language sql stable as $body$
   from unnest($1) with ordinality wanted (id, place) left join {schema}._streams s on s.id = wanted.id
   order by wanted.place
 $body$;
+
+-- They run with their caller's rights.
+grant execute on all functions in schema {schema} to public;
+select foldline.set_users_of_schema('{schema}', '{{}}');
+select foldline.make_private(relation) from foldline.tables_in('{schema}');

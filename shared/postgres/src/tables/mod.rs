@@ -9,13 +9,22 @@ mod write;
 pub(crate) use inline::Inline;
 pub use sink::TableSink;
 
-/// Describes a projection's tables. Foldline creates them, writes them, and shows each as a view in `public`.
+/// Describes a projection's tables. Foldline creates them, writes them, and shows each as a view, in `public`
+/// unless the store has another schema for them. Nobody else may read a view until it is granted.
 ///
 /// A column is its SQL definition, starting with a plain name: `"room text not null"`.
 #[derive(Clone, Debug, Default)]
 pub struct Tables {
     rows: Option<Table>,
     sums: Vec<Table>,
+    policies: Vec<Policy>,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+struct Policy {
+    table: String,
+    role: String,
+    condition: String,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +64,26 @@ impl Tables {
         let found = self.rows.iter_mut().chain(&mut self.sums).find(|each| each.name == table);
         found.unwrap_or_else(|| panic!("no table {table} to index")).indexes.push(columns.into());
         self
+    }
+
+    /// Turns on row-level security for a table named earlier, and lets `role` read the rows where the SQL `condition`
+    /// holds. Other roles then read none, but for the owner. The role still needs `select` on the view.
+    ///
+    /// It takes effect when the service starts, with no rebuild, and needs Postgres 15. A policy outlives its
+    /// declaration, so that no deploy opens a model by accident.
+    ///
+    /// # Panics
+    /// If there is no such table, or it has a policy for the role already.
+    pub fn policy(mut self, table: &str, role: &str, condition: &str) -> Self {
+        assert!(self.all().any(|each| each.name == table), "no table {table} to give a policy");
+        let is_repeat = self.policies.iter().any(|each| each.table == table && each.role == role);
+        assert!(!is_repeat, "{table} has two policies for {role}; join their conditions with `and` or `or`");
+        self.policies.push(Policy { table: table.into(), role: role.into(), condition: condition.into() });
+        self
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.all().map(|table| table.name.as_str()).collect()
     }
 
     fn all(&self) -> impl Iterator<Item = &Table> {

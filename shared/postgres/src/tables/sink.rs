@@ -70,24 +70,41 @@ impl TableSink {
 
 #[async_trait]
 impl Sink for TableSink {
+    async fn check_names(&self, projection: &str) -> Result<()> {
+        let check = sqlx::query(
+            "select foldline.check_views($1, array(
+               select unnest($2::text[]) except select name from foldline.served_tables where projection = $1))",
+        );
+        match check.bind(projection).bind(self.tables.names()).execute(self.store.pool()).await {
+            Err(error) if sqlstate(&error).as_deref() == Some("FL423") => Err(Error::fatal(classify(&error))),
+            checked => checked.map(drop).classify(),
+        }
+    }
+
     async fn create(&self, generation: &Generation) -> Result<()> {
-        let schema = schema_of(generation);
+        let (projection, schema) = (&generation.projection, schema_of(generation));
+        let flawed = |error: sqlx::Error| {
+            let is_flawed = sqlstate(&error).is_some_and(|code| matches!(code.get(..2), Some("0A" | "22" | "42")));
+            match error.as_database_error().filter(|_| is_flawed) {
+                Some(cause) => Error::fatal(format!("cannot make the tables of {projection}: {}", cause.message())),
+                None => classify(&error),
+            }
+        };
         let mut transaction = begin_alone(self.store.pool(), &schema).await?;
+        // It shows a store that lacks a migration for what it is, and not as a flaw of the tables.
+        let settle_in = "set local lock_timeout = '2s'; select foldline.view_schema()";
+        sqlx::raw_sql(settle_in).execute(&mut *transaction).await.classify()?;
         if !self.is_whole(&mut *transaction, &schema).await? {
             // What is left after the loss of a table is of no use, but the public views still rest on it.
             let sql = format!("select foldline.set_aside('{schema}'); {}", self.tables.create_sql(&schema));
-            sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.map_err(|error| {
-                let is_flawed = sqlstate(&error).is_some_and(|code| matches!(code.get(..2), Some("0A" | "22" | "42")));
-                match error.as_database_error().filter(|_| is_flawed) {
-                    Some(cause) => Error::fatal(format!(
-                        "cannot make the tables of {}: {}",
-                        generation.projection,
-                        cause.message()
-                    )),
-                    None => classify(&error),
-                }
-            })?;
+            sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.map_err(flawed)?;
         }
+        let declare =
+            sqlx::query("select foldline.declare_policies($1, $2)").bind(&schema).bind(Json(&self.tables.policies));
+        declare.execute(&mut *transaction).await.map_err(flawed)?;
+        // Now, so that an obstacle shows before the fill, and inline writers are let in before the switch.
+        let check = sqlx::query("select foldline.check_switch($1, $2, $3)").bind(projection).bind(&schema);
+        check.bind(self.tables.names()).execute(&mut *transaction).await.classify()?;
         transaction.commit().await.classify()
     }
 
@@ -221,20 +238,23 @@ impl Generations for TableSink {
             self.serve_tables(projection, None, &Tables::new()).await?;
         }
         let kept = numbers.iter().map(|&number| schema_of(&Generation { projection: projection.into(), number }));
-        let unwanted: Vec<String> = sqlx::query_scalar(
+        let kept = Vec::from_iter(kept);
+        let out_of_service: Vec<String> = sqlx::query_scalar(
             "select nspname::text from pg_namespace where nspname ~ ('^foldline_' || $1 || '_g[0-9]+(_lost[0-9]+)?$')
-             and nspname <> all ($2) and nspname not in (select source_schema from foldline.served_tables)",
+             and nspname not in (select source_schema from foldline.served_tables)",
         )
         .bind(projection)
-        .bind(Vec::from_iter(kept))
         .fetch_all(self.store.pool())
         .await
         .classify()?;
-        for schema in unwanted {
-            self.run(format!("set local lock_timeout = '2s'; drop schema if exists {schema} cascade"))
-                .await
-                .classify()?;
+        let mut obstacles = Vec::new();
+        for schema in &out_of_service {
+            let mut transaction = begin_alone(self.store.pool(), schema).await?;
+            let put_away = sqlx::query_scalar::<_, Option<String>>("select foldline.put_away($1, $2, $3)");
+            let put_away = put_away.bind(projection).bind(schema).bind(kept.contains(schema));
+            obstacles.extend(put_away.fetch_one(&mut *transaction).await.classify()?);
+            transaction.commit().await.classify()?;
         }
-        Ok(())
+        if obstacles.is_empty() { Ok(()) } else { Err(Error::transient(obstacles.join("; "))) }
     }
 }

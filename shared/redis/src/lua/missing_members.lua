@@ -7,8 +7,8 @@ for at = 1, #page[2], 2 do
   for _, set in ipairs(keys_in(select(3, parse_record(record)))) do
     if type_of(set) ~= 'set' or redis.call('SISMEMBER', set, id) == 0 then
       missing[#missing + 1] = { set, id }
-      if repair then
-        join(set, id)
+      if repair and may_join(set) then
+        redis.call('SADD', set, id)
       end
     end
   end

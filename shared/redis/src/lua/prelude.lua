@@ -1,10 +1,16 @@
 -- `streams` maps a stream's id to "<generation> <version> <JSON array of the sets that it joined>".
 -- `marks` maps "<generation> <writer>" to "<count> <witness as JSON>".
 -- Numbers stay decimal text throughout, since Lua's own are doubles.
-local streams, marks = KEYS[1], KEYS[2]
+local streams, marks, owner = KEYS[1], KEYS[2], KEYS[3]
 
 -- A field of `streams` that no id can be. It tells a model that is empty from one that was deleted.
 local CREATED = '\0created'
+
+-- The sets of a stream that has no hash, spelled apart from those of a hash that is in no set.
+local NO_HASH = '[ ]'
+
+-- How many members of a set are asked whether it is this model's.
+local SAMPLE = 200
 
 local function type_of(key)
   return redis.call('TYPE', key).ok
@@ -32,10 +38,46 @@ local function keys_in(sets)
   return is_json and keys or {}
 end
 
-local function join(set, id)
-  if type_of(set) ~= 'set' then
-    redis.call('DEL', set)
+local function wrote_hash(version, sets)
+  return version ~= '0' and sets ~= NO_HASH
+end
+
+local function has_joined(id, set)
+  for _, joined in ipairs(keys_in(select(3, record_of(id)))) do
+    if joined == set then
+      return true
+    end
   end
-  redis.call('SADD', set, id)
+  return false
+end
+
+-- An empty set does not exist, so one of this model's has a member that was put there by it.
+local function is_own_set(set)
+  if type_of(set) ~= 'set' then
+    return false
+  end
+  local cursor, asked = '0', 0
+  repeat
+    local page = redis.call('SSCAN', set, cursor)
+    for _, id in ipairs(page[2]) do
+      if has_joined(id, set) then
+        return true
+      end
+    end
+    cursor, asked = page[1], asked + #page[2]
+  until cursor == '0' or asked >= SAMPLE
+  return false
+end
+
+local function may_join(set)
+  return type_of(set) == 'none' or is_own_set(set)
+end
+
+local function leave(id, sets)
+  for _, set in ipairs(keys_in(sets)) do
+    if type_of(set) == 'set' then
+      redis.call('SREM', set, id)
+    end
+  end
 end
 

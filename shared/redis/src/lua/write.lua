@@ -25,14 +25,55 @@ local function replace_hash(key, first, last)
   end
 end
 
-local function move(id, old_sets, sets)
-  for _, set in ipairs(keys_in(old_sets)) do
-    if type_of(set) == 'set' then
-      redis.call('SREM', set, id)
+-- A hash that is just as this model would write it is taken for its own, whose record was lost.
+local function equals(key, first, last)
+  if type_of(key) ~= 'hash' or #redis.call('HGETALL', key) ~= last - first + 1 then
+    return false
+  end
+  for at = first, last, 2 do
+    if redis.call('HGET', key, ARGV[at]) ~= ARGV[at + 1] then
+      return false
     end
   end
-  for _, set in ipairs(keys_in(sets)) do
-    join(set, id)
+  return true
+end
+
+-- The sets that were found to be this model's, in this call.
+local joinable = {}
+
+-- Returns the first of the sets that is someone else's.
+local function foreign_set(id, sets, is_recovered)
+  for _, set in ipairs(sets) do
+    joinable[set] = joinable[set]
+      or may_join(set)
+      or (is_recovered and type_of(set) == 'set' and redis.call('SISMEMBER', set, id) == 1)
+    if not joinable[set] then
+      return set
+    end
+  end
+end
+
+-- Returns the key that stands in the way, having changed nothing.
+local function store(id, sets, first, last, old_version, old_sets, is_rewrite)
+  local key, has_view = key_start .. id .. key_end, last >= first
+  local key_type = type_of(key)
+  local is_own = key_type == 'none' or (key_type == 'hash' and wrote_hash(old_version, old_sets))
+  if has_view and not is_own and not equals(key, first, last) then
+    return key
+  end
+  if sets ~= old_sets or is_rewrite then
+    local joined = keys_in(sets)
+    local foreign = foreign_set(id, joined, not is_own)
+    if foreign then
+      return foreign
+    end
+    leave(id, old_sets)
+    for _, set in ipairs(joined) do
+      redis.call('SADD', set, id)
+    end
+  end
+  if is_own then
+    replace_hash(key, first, last)
   end
 end
 
@@ -50,9 +91,11 @@ while at < arguments do
   local last = at + 4 + 2 * tonumber(fields)
   local old_generation, old_version, old_sets = record_of(id)
   if counts(version, repairs, old_generation, old_version) then
-    replace_hash(key_start .. id .. key_end, at + 5, last)
-    if sets ~= old_sets or generation ~= old_generation then
-      move(id, old_sets, sets)
+    local foreign = store(id, sets, at + 5, last, old_version, old_sets, generation ~= old_generation)
+    if foreign then
+      return redis.error_reply('FOREIGN ' .. foreign)
+    elseif last < at + 5 and sets == '[]' then
+      sets = NO_HASH
     end
     if version == '0' then
       redis.call('HDEL', streams, id)

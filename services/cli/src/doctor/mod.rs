@@ -11,8 +11,10 @@ use serde::Serialize;
 use tracing_subscriber::EnvFilter;
 
 use crate::output::{Format, table};
-use crate::{Outcome, rebuild, run};
+use crate::{Outcome, migrate, rebuild, run};
 
+/// The checks without which that of ownership cannot be made.
+const SERVERS: [&str; 7] = ["postgres", "store", "migrations", "status", "kafka", "elasticsearch", "redis"];
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A wait for a server takes up to 30 s, and a back-off follows it.
 const LONGEST_TURN_SECONDS: u64 = 35;
@@ -65,6 +67,7 @@ pub async fn main(args: Args) -> Outcome {
         Ok(servers) => {
             postgres(&servers.store, &mut findings).await;
             other_servers(&servers, settings, &mut findings).await;
+            ownership(&servers, &args.settings.migrate, &mut findings).await;
         }
         Err(error) => findings.note("settings", Err(error)),
     }
@@ -102,9 +105,12 @@ async fn postgres(store: &Store, findings: &mut Findings) {
     if !findings.reach("postgres", "DATABASE", async { store.ping().await.map(|()| "it answers".into()) }).await {
         return;
     }
-    let facts = postgres_facts(store).await.unwrap_or_else(|error| vec![("postgres".into(), false, error.to_string())]);
-    for (subject, ok, remedy) in facts {
-        findings.advise(&subject, (!ok).then_some(remedy));
+    postgres_facts(store, include_str!("server.sql"), findings).await;
+    match store.pending_migrations().await {
+        Ok(0) => postgres_facts(store, include_str!("store.sql"), findings).await,
+        Ok(pending) => findings.advise("migrations", Some(format!("{pending} are pending; run `foldline migrate`"))),
+        // The status says why.
+        Err(_) => {}
     }
     match store.control().status().await {
         Ok(status) => pipeline(&status, findings),
@@ -136,8 +142,25 @@ async fn other_servers(servers: &Servers, settings: &ServerSettings, findings: &
     findings.reach("redis", "REDIS", cache).await;
 }
 
-async fn postgres_facts(store: &Store) -> sqlx::Result<Vec<(String, bool, String)>> {
-    sqlx::query_as(include_str!("doctor.sql")).fetch_all(store.pool()).await
+/// Each row of the query is what to check, whether it holds, and what to do if it does not.
+async fn postgres_facts(store: &Store, query: &'static str, findings: &mut Findings) {
+    let facts: sqlx::Result<Vec<(String, bool, Option<String>)>> = sqlx::query_as(query).fetch_all(store.pool()).await;
+    for (subject, ok, remedy) in facts.unwrap_or_else(|error| vec![("postgres".into(), false, Some(error.to_string()))])
+    {
+        findings.advise(&subject, (!ok).then(|| remedy.unwrap_or_default()));
+    }
+}
+
+/// Whether the stock models' names and the topics are this installation's. What cannot be reached has been noted.
+async fn ownership(servers: &Servers, settings: &migrate::Settings, findings: &mut Findings) {
+    if findings.0.iter().any(|each| !each.ok && SERVERS.contains(&each.subject.as_str())) {
+        return;
+    }
+    let checked = async {
+        let stock = settings.stock_services(servers).await?;
+        tokio::try_join!(migrate::check_topics(&stock, servers), settings.check(&stock, servers))
+    };
+    findings.advise("ownership", checked.await.err().map(|clash| clash.message));
 }
 
 async fn kafka(servers: &Servers, replicas: Option<i32>) -> Result<String> {

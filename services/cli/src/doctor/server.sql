@@ -1,4 +1,4 @@
--- What to check, whether it holds, and what to do if it does not.
+-- What can be checked with or without a store.
 with store as (
   select oid, relnamespace from pg_class where relname = 'events' and relnamespace = to_regnamespace('foldline')
 ), books as (
@@ -8,6 +8,8 @@ with store as (
 values
   ('postgres version', current_setting('server_version_num')::int >= 140000, 'upgrade to Postgres 14 or later'),
   ('primary', not pg_is_in_recovery(), 'this is a standby; point DATABASE_URL at the primary'),
+  ('writable', pg_is_in_recovery() or current_setting('default_transaction_read_only') = 'off',
+   'default_transaction_read_only is on for this role or database; services go on by themselves once it is reset'),
   ('encoding', current_setting('server_encoding') = 'UTF8', 'create the database with the encoding UTF8'),
   ('fsync', current_setting('fsync')::boolean, 'set fsync = on, or a crash of the host can lose events'),
   ('autovacuum', current_setting('autovacuum')::boolean, 'set autovacuum = on; checkpoints are updated all the time'),
@@ -20,7 +22,4 @@ values
   ('may import', has_database_privilege(current_database(), 'temporary'),
    format('to import as %1$I: grant temporary on database %2$I to %1$I', current_user, current_database())),
   ('may append', coalesce((select has_table_privilege(oid, 'insert') from store), true),
-   format('to append or import as %1$I: grant insert on foldline.events, foldline.categories to %1$I', current_user)),
-  ('may make read models', has_database_privilege(current_database(), 'create') and has_schema_privilege('public', 'create'),
-   format('to migrate or project into Postgres as %1$I: grant create on database %2$I to %1$I; grant create on schema public to %1$I',
-          current_user, current_database()))
+   format('to append or import as %1$I: grant insert on foldline.events, foldline.categories to %1$I', current_user))
