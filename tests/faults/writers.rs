@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use harness::{Model, Proxy, Signal, until};
-use rdkafka::Message;
 use serde_json::json;
 
 use crate::rig::topic::Topic;
@@ -111,8 +110,7 @@ async fn a_batch_that_holds_each_event_twice_counts_it_once() -> Result<()> {
     let (_relay, topic) = (open_relay(&world).await, Topic::of(&world, "high")?);
     sell(&world, "", 20).await;
     topic.holds_the_store(&world).await;
-    let copy = |record: rdkafka::message::OwnedMessage| Some((record.key()?.to_vec(), record.payload().map(Vec::from)));
-    topic.produce(topic.records()?.into_iter().filter_map(copy))?;
+    topic.produce_copies(&topic.records()?)?;
 
     let mut stats = world.spawn("stats-projector");
     topic.is_consumed().await;

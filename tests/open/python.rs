@@ -78,7 +78,7 @@ async fn records_from_fastavro_under_an_older_and_a_newer_schema_are_projected_r
     let mut world = unmigrated_world().await;
     world.foldline(&["migrate", "--store-only"]).await;
     propose(&world, "add", |fields| fields.retain(|field| field["name"] != "name")).await.success();
-    world.foldline(&["migrate"]).await;
+    world.foldline(&["migrate", "--store-only=false"]).await;
     propose(&world, "add", add_gift_note).await.success();
     let _console = start_console(&mut world).await;
     let (mut relay, mut projector) = (world.spawn("outbox-relay"), world.spawn("stats-projector"));

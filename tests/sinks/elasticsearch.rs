@@ -157,7 +157,7 @@ async fn a_deleted_index_is_not_made_by_a_write_and_is_refilled() {
     rig.catch_up().await.unwrap();
     call(&world, Method::PUT, "/_doc/1", Some(json!({}))).await;
     let squatted = sink.serve(&generation()).await.unwrap_err();
-    assert!(squatted.class == Class::Fatal && squatted.message.contains("delete that index"), "{squatted:?}");
+    assert!(squatted.class == Class::Fatal && squatted.message.contains("an index where the alias"), "{squatted:?}");
     call(&world, Method::DELETE, "", None).await;
     sink.serve(&generation()).await.unwrap();
     assert_eq!(visible(&world).await, 5);

@@ -22,4 +22,6 @@ values
   ('may import', has_database_privilege(current_database(), 'temporary'),
    format('to import as %1$I: grant temporary on database %2$I to %1$I', current_user, current_database())),
   ('may append', coalesce((select has_table_privilege(oid, 'insert') from store), true),
-   format('to append or import as %1$I: grant insert on foldline.events, foldline.categories to %1$I', current_user))
+   format('to append or import as %1$I: grant insert on foldline.events, foldline.categories to %1$I', current_user)),
+  ('may make read models', has_database_privilege(current_database(), 'create'),
+   format('to migrate or project into Postgres as %1$I: grant create on database %2$I to %1$I', current_user, current_database()))

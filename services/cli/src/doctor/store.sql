@@ -7,10 +7,8 @@ with tied as (
   where relnamespace = 'foldline'::regnamespace and relkind = 'r' and row_security_active(oid)
 )
 select fact.* from tied, filtered, foldline.store, lateral (values
-  ('may make read models', has_database_privilege(current_database(), 'create') and coalesce(
-     (select has_schema_privilege(oid, 'create') from pg_namespace where nspname = view_schema), false),
-   format('to migrate or project into Postgres as %1$I: grant create on database %2$I to %1$I; grant create on schema %3$I to %1$I',
-          current_user, current_database(), view_schema)),
+  ('may make views', coalesce((select has_schema_privilege(oid, 'create') from pg_namespace where nspname = view_schema), false),
+   format('to migrate or project into Postgres as %1$I: grant create on schema %2$I to %1$I', current_user, view_schema)),
   ('sees every row', tables is null,
    format('row-level security hides rows of %s from %I; turn it off there, and put it on the read models', tables, current_user)),
   ('events are guarded',
