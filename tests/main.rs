@@ -21,3 +21,4 @@ mod settings;
 mod sinks;
 mod store;
 mod toolkit;
+mod upgrade;

@@ -10,6 +10,7 @@ mod kubernetes;
 mod shell;
 mod test;
 mod up;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -32,10 +33,12 @@ enum Task {
     Dist,
     /// Run the slow fault tests, the search tests on OpenSearch, and a ten-minute soak
     Chaos(test::Suite),
-    /// Operate the console's page in Chromium, which is on the PATH or named by CHROMIUM
+    /// Operate the console's page and the API's in Chromium, which is on the PATH or named by CHROMIUM
     Browser(test::Suite),
     /// Test the Helm chart, the Compose file, the alerts and the dashboards
     Kubernetes(test::Suite),
+    /// Upgrade from the last release, which is built from this repository's history
+    Upgrade(test::Suite),
     /// Time a release build against named baselines, on servers of its own
     Bench(bench::Args),
 }
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Task::Chaos(suite) => chaos::main(&suite),
         Task::Browser(suite) => browser::main(&suite),
         Task::Kubernetes(suite) => kubernetes::main(&suite),
+        Task::Upgrade(suite) => upgrade::main(&suite),
         Task::Bench(args) => bench::main(&args),
     };
     match outcome {
