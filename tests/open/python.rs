@@ -74,6 +74,38 @@ async fn python_decodes_every_kind_of_event_to_what_was_stored() {
 }
 
 #[tokio::test]
+async fn python_reads_any_spelling_of_a_number_and_is_never_given_a_time_that_it_cannot_hold() {
+    let mut world = world().await;
+    let (mut fields, mut events) = (Vec::new(), Vec::new());
+    for (kind, base, first, last) in [
+        ("date", "int", -719_162, 2_932_896),
+        ("time-millis", "int", 0, 86_399_999),
+        ("time-micros", "long", 0, 86_399_999_999_i64),
+        ("timestamp-millis", "long", -62_135_596_800_000, 253_402_300_799_999),
+        ("timestamp-micros", "long", -62_135_596_800_000_000, 253_402_300_799_999_999),
+        ("local-timestamp-millis", "long", -62_135_596_800_000, 253_402_300_799_999),
+        ("local-timestamp-micros", "long", -62_135_596_800_000_000, 253_402_300_799_999_999),
+    ] {
+        let name = kind.replace('-', "_");
+        fields.push(json!({"name": name, "type": ["null", {"type": base, "logicalType": kind}]}));
+        for (value, typed) in [(first - 1, false), (first, true), (last, true), (last + 1, false)] {
+            events.push(json!({"type": "Measured", "data": {&name: value}, "metadata": {"typed": typed}}));
+        }
+    }
+    for (name, value) in [("double", json!(3)), ("float", json!(3)), ("int", json!(3.0))] {
+        fields.push(json!({"name": name, "type": ["null", name]}));
+        events.push(json!({"type": "Measured", "data": {name: value}, "metadata": {"typed": true, "equals": 3}}));
+    }
+    let file = world.folder().join("measured.avsc");
+    std::fs::write(&file, json!({"type": "record", "name": "Measured", "fields": fields}).to_string()).unwrap();
+    world.foldline(&["schema", "add", "meter", "Measured", file.to_str().unwrap()]).await;
+    let count = world.append("meter-1", events.into()).await;
+
+    let _services = (start_console(&mut world).await, world.spawn("outbox-relay"));
+    python(&world, "tests/python/measures.py").args([count.to_string()]).output().await.success();
+}
+
+#[tokio::test]
 async fn records_from_fastavro_under_an_older_and_a_newer_schema_are_projected_rightly() {
     let mut world = unmigrated_world().await;
     world.foldline(&["migrate", "--store-only"]).await;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Build::{New, Old};
 use super::unlogged;
+use crate::rig::topic::Topic;
 use crate::rig::*;
 
 /// In the order of their replacement, so that the relay of each build feeds a projector of the other.
@@ -70,4 +71,30 @@ async fn the_releases_processes_stay_right_beside_the_migrated_store_until_each_
         all_is_right(&world, &mut processes, program).await;
     }
     New.foldline(&world, &["verify"]).await;
+}
+
+/// A quantity of `2.0` goes typed, as the `int` 2. The release cannot give a fold that spelling, so it must not try.
+#[tokio::test]
+#[ignore = "needs the last release: run cargo xtask upgrade"]
+async fn the_releases_projector_reads_a_respelled_number_from_the_store() {
+    let mut world = World::new().await;
+    world.settings.retain(|name, _| name != "ELASTICSEARCH_URL" && name != "REDIS_URL");
+    Old.foldline(&world, &["migrate"]).await;
+    let mut projector = Old.start(&world, "stats-projector").await;
+    New.foldline(&world, &["migrate"]).await;
+    let (mut relay, topic) = (open_relay(&world).await, Topic::of(&world, "high").unwrap());
+
+    for (build, stream, units, refused) in [(Old, "order-1", 2, 1.0), (New, "order-2", 4, 0.0)] {
+        if let New = build {
+            projector.terminate().await;
+            projector = New.start(&world, "stats-projector").await;
+        }
+        until("it reads Kafka", async || topic.has_members(1)).await;
+        world.append(stream, json!([created("c1"), item("p1", 2.0), bare("OrderConfirmed")])).await;
+        topic.holds_the_store(&world).await;
+        topic.is_consumed().await;
+        assert_eq!(number(&world, "select units::bigint from daily_sales_report").await, units);
+        assert_eq!(metric(&mut projector, "foldline_unreadable_records_total").await, refused);
+    }
+    assert_eq!(metric(&mut relay, "foldline_relay_untyped_total").await, 0.0);
 }

@@ -20,8 +20,11 @@ pub struct Encoder {
 pub struct Encoded {
     /// False if the event fitted no schema of its type, so that its `data` went as a string of JSON.
     pub typed: bool,
-    /// The members that the event lacked and that were written as a default or null, as ordinals such as `0,3`.
-    /// [`Decoder::decode`](crate::Decoder::decode) needs it to leave them out again.
+    /// What the record lacks for [`Decoder::decode`](crate::Decoder::decode) to give the event back, as in `0,3;1=2.50`.
+    ///
+    /// First come the ordinals of the members that the event lacked, and that were written as a default or null. Then
+    /// comes each number that would come back spelled otherwise. A decoder of 0.1.0 refuses those and reads the store,
+    /// whereas it would pass over a header of their own, and misread the record.
     pub absent: Option<String>,
 }
 
@@ -55,8 +58,8 @@ impl Encoder {
 
     /// Replaces the content of `out` with the event's record value.
     ///
-    /// The event is typed only if nothing would be lost: no member is unknown or repeated, and every number would
-    /// come back spelled as it is.
+    /// The event is typed only if nothing would be lost: no member is unknown or repeated, no number is rounded,
+    /// and every date and time is one that stock clients can read.
     pub fn encode(&mut self, event: &Event, out: &mut Vec<u8>) -> Encoded {
         let versions = self.typed.get(event.category()).and_then(|kinds| kinds.get(&event.kind));
         for version in versions.into_iter().flatten().rev() {

@@ -3,40 +3,53 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use apache_avro::schema::SchemaKind;
 use foldhash::HashSet;
 use foldline_projection::Uuid;
 use foldline_projection::limits::NESTING_LEVELS;
+use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
 
 use crate::datum::{Datum, Value};
+use crate::number;
 use crate::shape::{Record, Shape, Shapes};
 
 /// The most JSON that defaults may add to one event. It bounds the record, and the list of what was absent.
 const FILLER_BYTES: usize = 64 * 1024;
 
-/// The datum for an event's data, and the members that were absent: empty, or ordinals such as `0,3`.
+/// The most that the spellings of numbers may add to one record's header.
+const SPELLINGS_BYTES: usize = 64 * 1024;
+
+/// The datum for an event's data, and what Avro loses of it: see [`Encoded::absent`](crate::Encoded::absent).
 ///
 /// The members of all records and maps count from 0 in the order in which they are written, each before its own.
+/// Numbers have a count of their own, in the same order.
 pub(crate) fn fit<'j>(shapes: &'static Shapes<'static>, json: &'j str) -> Option<(Datum<'j>, String)> {
     let mut fitter = Fitter {
         shapes,
         members: 0,
         absent: String::new(),
+        numbers: 0,
+        spellings: String::new(),
+        plain_only: false,
         filling: false,
         filler_bytes_left: FILLER_BYTES,
         scan_bytes_left: (json.len() + FILLER_BYTES) * NESTING_LEVELS,
     };
     let datum = fitter.datum(&Shapes::ROOT, json, 1)?;
-    Some((datum, fitter.absent))
+    Some((datum, fitter.absent + &fitter.spellings))
 }
 
 struct Fitter {
     shapes: &'static Shapes<'static>,
     members: u32,
     absent: String,
+    numbers: u32,
+    spellings: String,
+    /// Looking for the branch of a union that would give a number back as it is spelled.
+    plain_only: bool,
     /// Inside a default, whose spelling is never read back.
     filling: bool,
     filler_bytes_left: usize,
@@ -49,13 +62,28 @@ impl Fitter {
         let Shape::Union(branches) = shape else {
             return Some(Datum { branch: None, value: self.value(shape, json, level)? });
         };
-        let (members, absent_len) = (self.members, self.absent.len());
+        // In `["double", "long"]`, 3 is the long and 3.0 the double.
+        if json.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+            self.plain_only = true;
+            let plain = self.branch(branches, json, level);
+            self.plain_only = false;
+            if plain.is_some() {
+                return plain;
+            }
+        }
+        self.branch(branches, json, level)
+    }
+
+    fn branch<'j>(&mut self, branches: &[Shape<'static>], json: &'j str, level: usize) -> Option<Datum<'j>> {
+        let (counts, absent_len, spellings_len) =
+            ((self.members, self.numbers), self.absent.len(), self.spellings.len());
         for (branch, shape) in (0..).zip(branches) {
             if let Some(value) = self.value(shape, json, level) {
                 return Some(Datum { branch: Some(branch), value });
             }
-            self.members = members;
+            (self.members, self.numbers) = counts;
             self.absent.truncate(absent_len);
+            self.spellings.truncate(spellings_len);
         }
         None
     }
@@ -65,14 +93,19 @@ impl Fitter {
         match shape {
             Shape::Null => (json == "null").then_some(Value::Null),
             Shape::Boolean => json.parse().ok().map(Value::Boolean),
-            Shape::Int(_) => integer(json)?.try_into().ok().map(Value::Int),
-            Shape::Long(_) => integer(json).map(Value::Long),
+            Shape::Int(kind) => self.integer(*kind, json)?.try_into().ok().map(Value::Int),
+            Shape::Long(kind) => self.integer(*kind, json).map(Value::Long),
             Shape::Float => {
-                let (narrow, wide): (f32, f64) = (json.parse().ok()?, json.parse().ok()?);
+                let (narrow, wide): (f32, _) = (json.parse().ok()?, self.double(json)?);
                 // Most languages widen a float as they read it, so 0.1 would reach them as 0.10000000149.
-                (self.filling || f64::from(narrow) == wide && spelled(narrow, json)).then_some(Value::Float(narrow))
+                (self.filling || f64::from(narrow) == wide).then_some(())?;
+                self.note_number(json, number::is_plain(narrow, json)).map(|()| Value::Float(narrow))
             }
-            Shape::Double => json.parse().ok().filter(|&wide| self.filling || spelled(wide, json)).map(Value::Double),
+            Shape::Double => {
+                let plain = json.parse().ok().filter(|&wide| number::is_plain(wide, json));
+                let wide = plain.or_else(|| self.double(json))?;
+                self.note_number(json, plain.is_some()).map(|()| Value::Double(wide))
+            }
             Shape::String => string(json).map(Value::String),
             Shape::Uuid => string(json).filter(|text| is_canonical_uuid(text)).map(Value::String),
             Shape::Enum(schema) => {
@@ -85,6 +118,28 @@ impl Fitter {
             Shape::Record(index) => self.record(&self.shapes.records[*index], json, level),
             Shape::Union(_) => None,
         }
+    }
+
+    fn integer(&mut self, kind: SchemaKind, json: &str) -> Option<i64> {
+        // JSON's grammar leaves one integer that would come back spelled otherwise.
+        let plain = json.parse().ok().filter(|_| json != "-0");
+        let whole = plain.or_else(|| number::whole(json)).filter(|whole| number::range(kind).contains(whole))?;
+        self.note_number(json, plain.is_some()).map(|()| whole)
+    }
+
+    fn double(&self, json: &str) -> Option<f64> {
+        if self.filling { json.parse().ok() } else { number::double(json) }
+    }
+
+    fn note_number(&mut self, json: &str, is_plain: bool) -> Option<()> {
+        if !is_plain && !self.filling {
+            if self.plain_only || self.spellings.len() + json.len() > SPELLINGS_BYTES {
+                return None;
+            }
+            write!(self.spellings, ";{}={json}", self.numbers).ok()?;
+        }
+        self.numbers += 1;
+        Some(())
     }
 
     fn enter(&mut self, opening: char, json: &str, level: usize) -> Option<()> {
@@ -142,16 +197,6 @@ impl Fitter {
         }
         write!(self.absent, "{ordinal}").ok()
     }
-}
-
-/// JSON's grammar leaves one integer that would come back spelled otherwise.
-fn integer(json: &str) -> Option<i64> {
-    json.parse().ok().filter(|_| json != "-0")
-}
-
-/// Whether the decoder would spell the number just so. A fold can tell `2.50` from `2.5`, and `6` from `6.0`.
-fn spelled(number: impl Serialize, json: &str) -> bool {
-    serde_json::to_string(&number).is_ok_and(|text| text == json)
 }
 
 fn string(json: &str) -> Option<Cow<'_, str>> {

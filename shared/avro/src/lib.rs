@@ -12,6 +12,7 @@ mod decode;
 mod encode;
 mod fit;
 mod layout;
+mod number;
 pub mod registry;
 mod schema;
 mod shape;

@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::fmt;
 
 use foldline_projection::limits::NESTING_LEVELS;
-use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::TEXT_BYTES;
+use crate::{TEXT_BYTES, number};
 
 thread_local! {
     /// apache-avro's reader takes no seed, so this is how [`Json`] learns what was absent. It also reuses the buffer.
@@ -18,15 +20,24 @@ thread_local! {
 pub(crate) struct Json(pub String);
 
 impl Json {
-    /// Prepares this thread to read one value, less the members that the header lists.
-    pub fn prepare(absent: Option<&[u8]>) -> Result<(), &'static str> {
+    /// Prepares this thread to read one value, less the members that the header lists, and with its spellings.
+    pub fn prepare(header: Option<&[u8]>) -> Result<(), &'static str> {
+        const GARBLED: &str = "the list of absent members and spellings is garbled";
         TRANSCRIPT.with_borrow_mut(|transcript| {
             transcript.text.clear();
             transcript.absent.clear();
-            (transcript.members, transcript.level, transcript.dropped_bytes) = (0, 0, 0);
-            for ordinal in absent.into_iter().flat_map(|list| list.rsplit(|&byte| byte == b',')) {
-                let ordinal = str::from_utf8(ordinal).ok().and_then(|digits| digits.parse().ok());
-                transcript.absent.push(ordinal.ok_or("the list of absent members is not numbers and commas")?);
+            transcript.spellings.clear();
+            (transcript.members, transcript.numbers, transcript.level, transcript.dropped_bytes) = (0, 0, 0, 0);
+            let Some(header) = header else { return Ok(()) };
+            let mut parts = str::from_utf8(header).map_err(|_| GARBLED)?.split(';');
+            let absent = parts.next().filter(|_| !header.starts_with(b";"));
+            for ordinal in absent.into_iter().flat_map(|list| list.rsplit(',')) {
+                transcript.absent.push(ordinal.parse().map_err(|_| GARBLED)?);
+            }
+            for part in parts.rev() {
+                let (ordinal, json) = part.split_once('=').ok_or(GARBLED)?;
+                serde_json::from_str::<IgnoredAny>(json).map_err(|_| GARBLED)?;
+                transcript.spellings.push((ordinal.parse().map_err(|_| GARBLED)?, json.into()));
             }
             Ok(())
         })
@@ -38,8 +49,8 @@ impl<'de> Deserialize<'de> for Json {
         TRANSCRIPT.with_borrow_mut(|transcript| {
             transcript.deserialize(avro)?;
             transcript.check_size()?;
-            if !transcript.absent.is_empty() {
-                return Err(D::Error::custom("the list of absent members does not match the data"));
+            if !transcript.absent.is_empty() || !transcript.spellings.is_empty() {
+                return Err(D::Error::custom("the list of absent members and spellings does not match the data"));
             }
             String::from_utf8(transcript.text.clone()).map(Self).map_err(D::Error::custom)
         })
@@ -52,6 +63,9 @@ struct Transcript {
     /// The ordinals still to be left out, the next one last.
     absent: Vec<u32>,
     members: u32,
+    /// The numbers still to be spelled as the event had them, the next one last.
+    spellings: Vec<(u32, String)>,
+    numbers: u32,
     level: usize,
     dropped_bytes: usize,
 }
@@ -61,8 +75,23 @@ impl Transcript {
         serde_json::to_writer(&mut self.text, &scalar).map_err(E::custom)
     }
 
-    fn write_float<E: Error>(&mut self, number: impl Serialize + Into<f64> + Copy) -> Result<(), E> {
-        if number.into().is_finite() { self.write(number) } else { Err(E::custom("a number is not finite")) }
+    /// `is_same` keeps a header from giving a fold another number than the record's other readers get.
+    fn write_number<E: Error>(&mut self, number: impl Serialize, is_same: impl Fn(&str) -> bool) -> Result<(), E> {
+        let spelling = self.spellings.pop_if(|(next, _)| *next == self.numbers);
+        self.numbers += 1;
+        match spelling {
+            None => return self.write(number),
+            Some((_, json)) if is_same(&json) => self.text.extend(json.bytes()),
+            Some(_) => return Err(E::custom("one of the spellings is of another number")),
+        }
+        Ok(())
+    }
+
+    fn write_float<E: Error>(&mut self, float: impl Serialize + Into<f64> + Copy) -> Result<(), E> {
+        if !float.into().is_finite() {
+            return Err(E::custom("a number is not finite"));
+        }
+        self.write_number(float, |json| number::double(json) == Some(float.into()))
     }
 
     /// An array of nulls takes no bytes an item, so the size of the record bounds nothing.
@@ -113,7 +142,7 @@ impl<'de> Visitor<'de> for &mut Transcript {
     }
 
     fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
-        self.write(value)
+        self.write_number(value, |json| number::whole(json) == Some(value))
     }
 
     fn visit_f32<E: Error>(self, value: f32) -> Result<(), E> {

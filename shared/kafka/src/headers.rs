@@ -4,7 +4,7 @@ use foldline_engine::Witness;
 use foldline_projection::{Timestamp, Uuid};
 
 pub(crate) const TRACEPARENT: &str = "traceparent";
-/// Which fields the event left out, where Avro has had to write a default.
+/// Which fields the event left out, where Avro has had to write a default, and how it spelled its numbers.
 pub(crate) const ABSENT: &str = "foldline.absent";
 /// On the first of each run of a stream's records: the page of the store that they came from.
 pub(crate) const PAGE: &str = "foldline.page";

@@ -1,6 +1,7 @@
 //! The wire format, through its public API.
 
 mod hostile;
+mod numbers;
 mod registry;
 mod round_trip;
 mod schemas;
