@@ -1,6 +1,7 @@
 //! `order-api`, as its clients see it.
 
 mod commands;
+mod connections;
 mod limits;
 mod openapi;
 mod outages;

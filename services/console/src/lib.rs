@@ -14,8 +14,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
-use foldline::process::{Access, listen, measure_at_scrape, probes};
-use foldline::{Error, Result, Shutdown, Store};
+use foldline::process::{self, Access, listen, measure_at_scrape, probes};
+use foldline::{Result, Shutdown, Store};
 
 use crate::status::SharedStatus;
 
@@ -42,8 +42,7 @@ pub fn serve(
     access: Access,
     shutdown: Shutdown,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let listener =
-        tokio::net::TcpListener::from_std(listen("console", settings.console_addr)?).map_err(Error::fatal)?;
+    let listener = listen("console", settings.console_addr)?;
     let status = Arc::new(SharedStatus::new(store.control()));
     let measured = status.clone();
     measure_at_scrape(move || metrics::measure(measured.clone()));
@@ -57,6 +56,5 @@ pub fn serve(
         .merge(probes())
         .layer(middleware::map_response(guard::confine))
         .with_state(Console { store, status });
-    let server = axum::serve(listener, routes).with_graceful_shutdown(shutdown.cancelled_owned());
-    Ok(async { server.await.map_err(Error::fatal) })
+    Ok(process::serve(listener, routes, shutdown))
 }

@@ -17,11 +17,10 @@ use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::serve::ListenerExt;
 use axum::{Router, middleware};
-use foldline::process::{Access, listen, probes};
+use foldline::process::{self, Access, listen, probes};
 use foldline::reading::{HashReader, IndexReader, LiveReader, Reads, TableReader};
-use foldline::{Error, Events, Result, Servers, Shutdown, Store};
+use foldline::{Events, Result, Servers, Shutdown, Store};
 use foldline_orders::{OrderEvent, OrderStats, StockEvent};
 use stats_projector::{STATS, STOCK};
 use utoipa_axum::router::OpenApiRouter;
@@ -61,10 +60,7 @@ pub fn serve(
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let app = App::new(servers, Duration::from_millis(settings.api_wait_ms))?;
     let router = router(app, guard::Guard::new(access, settings.api_max_requests));
-    let listener = tokio::net::TcpListener::from_std(listen("api", settings.api_addr)?).map_err(Error::fatal)?;
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let serving = axum::serve(listener, router).with_graceful_shutdown(shutdown.cancelled_owned());
-    Ok(async { serving.await.map_err(Error::fatal) })
+    Ok(process::serve(listen("api", settings.api_addr)?, router, shutdown))
 }
 
 fn router(app: App, guard: guard::Guard) -> Router {

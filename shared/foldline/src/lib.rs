@@ -72,7 +72,7 @@ pub mod eventfile {
 
 /// Tokens, probes and listening sockets, for a service of your own that answers HTTP.
 pub mod process {
-    pub use foldline_service::{Access, AccessSettings, Role, listen, probes, set_ready};
+    pub use foldline_service::{Access, AccessSettings, Role, listen, probes, serve, set_ready};
     #[doc(hidden)]
     pub use foldline_service::{Settings, measure_at_scrape, run};
 }

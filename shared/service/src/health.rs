@@ -11,6 +11,8 @@ use axum::routing::get;
 use foldline_engine::{Error, Monitor, Result};
 use prometheus::proto::MetricFamily;
 
+use crate::Shutdown;
+
 type Measure = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Vec<MetricFamily>> + Send>> + Send + Sync>;
 
 static MEASURE: OnceLock<Measure> = OnceLock::new();
@@ -54,7 +56,8 @@ pub fn listen(what: &str, addr: SocketAddr) -> Result<TcpListener> {
 /// On a thread of its own, so that it can say what is stuck even if that has taken every worker.
 pub(crate) fn serve_probes(listener: TcpListener) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, probes()).await };
+    // It is never told to end: the probes answer for as long as the process lives.
+    let serve = crate::serve(listener, probes(), Shutdown::new());
     std::thread::Builder::new().name("probes".into()).spawn(move || runtime.block_on(serve)).map(drop)
 }
 

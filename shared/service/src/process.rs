@@ -5,7 +5,7 @@ use foldline_engine::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::otlp::Exporter;
-use crate::{Settings, Shutdown, health, logs};
+use crate::{Settings, Shutdown, health, http, logs};
 
 /// Nothing is lost by leaving before the work is done, so a server that hangs cannot hold up an exit.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(7);
@@ -40,6 +40,7 @@ fn try_run<F: Future<Output = Result<()>>>(
         let shutdown = Shutdown::new();
         let work = work(shutdown.clone());
         health::STUCK_AFTER.get_or_init(|| Duration::from_secs(settings.stuck_seconds));
+        http::TIMEOUT.get_or_init(|| Duration::from_secs(settings.http_timeout_seconds));
         health::serve_probes(health::listen("metrics", settings.metrics_addr)?).map_err(Error::fatal)?;
         let told_to_end = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

@@ -3,6 +3,8 @@ use std::net::SocketAddr;
 use foldline_engine::{Error, Result, Secret};
 use reqwest::Url;
 
+use crate::http::DEFAULT_TIMEOUT_SECONDS;
+
 /// The settings that every service has.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -11,6 +13,11 @@ pub struct Settings {
     /// Where /metrics, /healthz and /readyz listen. Port 0 picks a free one, which is logged
     #[arg(long, env = "FOLDLINE_METRICS_ADDR", default_value = "127.0.0.1:0", value_name = "ADDR")]
     pub metrics_addr: SocketAddr,
+
+    /// An HTTP connection is closed once its client has been idle or slow for this long
+    #[arg(long, env = "FOLDLINE_HTTP_TIMEOUT_SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS, value_name = "SECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub http_timeout_seconds: u64,
 
     /// What to log, such as debug or info,sqlx=warn
     #[arg(long, env = "FOLDLINE_LOG", default_value = "info", value_name = "FILTER")]
