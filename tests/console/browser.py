@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, Playwright, expect, sync_playwright
 
 PATIENCE_MS = 90_000
 PARKED_STREAM = "order-<b>&#?/ü"
@@ -136,21 +136,25 @@ def open_page(browser: Browser, url: str, token: str, faults: list[str]) -> Page
     return page
 
 
+def launch(playwright: Playwright) -> Browser:
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    if chromium is None:
+        sys.exit("Chromium is not found: put chromium on the PATH, or set CHROMIUM to its program")
+    # Chromium cannot have its sandbox as root.
+    return playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("url", "token", "read_token"):
         parser.add_argument(name)
     parser.add_argument("screenshots", type=Path)
     args = parser.parse_args()
-    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    if chromium is None:
-        sys.exit("Chromium is not found: put chromium on the PATH, or set CHROMIUM to its program")
 
     expect.set_options(timeout=PATIENCE_MS)
     faults: list[str] = []
     with sync_playwright() as playwright:
-        # Chromium cannot have its sandbox as root.
-        browser = playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
+        browser = launch(playwright)
         page = open_page(browser, args.url, args.token, faults)
         try:
             the_pipeline_is_drawn_and_moves(page)

@@ -59,12 +59,18 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
-        let (name, value) = match status {
-            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, r#"Basic realm="Foldline", Bearer"#),
-            _ => return response,
+        let headers: &[_] = match status {
+            StatusCode::SERVICE_UNAVAILABLE => &[(header::RETRY_AFTER, "1")],
+            // Chromium reads one challenge from each header, and shows no prompt for one that holds two.
+            StatusCode::UNAUTHORIZED => &[
+                (header::WWW_AUTHENTICATE, r#"Basic realm="Foldline", charset="UTF-8""#),
+                (header::WWW_AUTHENTICATE, r#"Bearer realm="Foldline""#),
+            ],
+            _ => &[],
         };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        for (name, value) in headers {
+            response.headers_mut().append(name, HeaderValue::from_static(value));
+        }
         response
     }
 }
