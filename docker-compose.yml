@@ -138,6 +138,7 @@ services:
     environment:
       <<: [*postgres, *token]
       FOLDLINE_CONSOLE_ADDR: 0.0.0.0:8081
+      FOLDLINE_SCHEMA_TOKEN: ${FOLDLINE_SCHEMA_TOKEN:-foldline-compose-schemas}
     ports: ["127.0.0.1:8081:8081"]
 
   traffic:

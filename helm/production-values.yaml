@@ -32,6 +32,8 @@ settings:
   tokens:
     FOLDLINE_TOKEN_FILE: { secret: foldline, key: token }
     FOLDLINE_READ_TOKEN_FILE: { secret: foldline, key: read-token }
+  schemas:
+    FOLDLINE_SCHEMA_TOKEN_FILE: { secret: foldline, key: schema-token }
 
 migration:
   # Whatever makes tables in Postgres takes the role that owns the database.

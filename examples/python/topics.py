@@ -36,9 +36,9 @@ def topic(category: str, priority: str) -> str:
 
 
 def registry() -> SchemaRegistryClient:
-    """The console is the schema registry, and the read token is its password."""
+    """The console is the schema registry, and the schema token is its password."""
     address = os.environ.get("FOLDLINE_CONSOLE_ADDR", "127.0.0.1:8081")
-    credentials = f"reader:{os.environ['FOLDLINE_READ_TOKEN']}"
+    credentials = f"reader:{os.environ['FOLDLINE_SCHEMA_TOKEN']}"
     return SchemaRegistryClient({"url": f"http://{address}", "basic.auth.user.info": credentials})
 
 

@@ -34,6 +34,9 @@ settings:
   tokens: {}
     # FOLDLINE_TOKEN_FILE: {secret: foldline, key: token}
     # FOLDLINE_READ_TOKEN_FILE: {secret: foldline, key: read-token}
+  # For teams that consume the topics. It opens the console's schema registry, and nothing else.
+  schemas: {}
+    # FOLDLINE_SCHEMA_TOKEN_FILE: {secret: foldline, key: schema-token}
 
 # What a service has unless it says otherwise. Maps are merged, and lists replaced.
 defaults:
@@ -86,7 +89,7 @@ services:
     requires: [FOLDLINE_TOKEN]
     http: { port: 8080, setting: FOLDLINE_API_ADDR }
   console:
-    uses: [tokens]
+    uses: [tokens, schemas]
     requires: [FOLDLINE_TOKEN]
     http: { port: 8081, setting: FOLDLINE_CONSOLE_ADDR }
     resources:

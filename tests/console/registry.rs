@@ -1,10 +1,11 @@
-use harness::READ_TOKEN;
+use harness::{READ_TOKEN, TOKEN};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::{Console, answer, world_with};
 
 const SUBJECT: &str = "foldline.event.parcel.Sent";
+const SCHEMA_TOKEN: &str = "test-token-for-schemas-0123456789";
 
 /// A console whose store has two versions of [`SUBJECT`].
 async fn registry() -> (harness::World, Console) {
@@ -69,4 +70,42 @@ async fn the_registry_refuses_with_confluents_codes() {
     console.read("/schemas/ids/1").await;
     sqlx::query("insert into foldline.registry_ids values (1, 2)").execute(&world.db).await.unwrap();
     assert_eq!(coded(console.get("/schemas/ids/1").await), (404, 40403));
+}
+
+#[tokio::test]
+async fn the_schema_token_opens_the_registry_and_nothing_else() {
+    let (world, _) = registry().await;
+    let file = world.folder().join("token");
+    std::fs::write(&file, format!("{SCHEMA_TOKEN}\n")).unwrap();
+    let run = world.launch("foldline").args(["run"]).env("FOLDLINE_SCHEMA_TOKEN_FILE", file);
+    let mut console = Console::within(run.spawn()).await;
+    let (api, home) = (console.process.url("api").await, &console.url);
+    let schema = console.read("/schemas/ids/1").await;
+    let latest = console.read(&format!("/subjects/{SUBJECT}/versions/latest")).await;
+    let ask = |method, url: String| console.client.request(method, url).basic_auth("anyone", Some(SCHEMA_TOKEN));
+
+    assert_eq!(answer(ask(Method::GET, format!("{home}/schemas/ids/1"))).await, (StatusCode::OK, schema));
+    let look_up = ask(Method::POST, format!("{home}/subjects/{SUBJECT}")).json(&latest);
+    assert_eq!(answer(look_up).await, (StatusCode::OK, latest));
+    assert_eq!(answer(ask(Method::GET, format!("{home}/associations"))).await.0, StatusCode::NOT_FOUND);
+
+    let of_console = ["/", "/api/role", "/api/status", "/api/parked", "/api/trace?stream=order-1", "/api/requests/1"];
+    let changes = ["/api/rebuild-all", "/api/projections/stats"];
+    let of_api = ["/orders", "/orders/1", "/docs/", "/openapi.json", "/schemas/ids/1"];
+    let urls = of_console.iter().chain(&changes).map(|path| format!("{home}{path}"));
+    for url in urls.chain(of_api.map(|path| format!("{api}{path}"))) {
+        for method in [Method::GET, Method::POST, Method::DELETE] {
+            assert_eq!(answer(ask(method, url.clone())).await.0, StatusCode::UNAUTHORIZED, "{url}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_schema_token_that_would_open_more_is_refused() {
+    let world = world_with(&[]).await;
+    for (other, token) in [("FOLDLINE_TOKEN", TOKEN), ("FOLDLINE_READ_TOKEN", READ_TOKEN)] {
+        let ended = world.launch("console").env("FOLDLINE_SCHEMA_TOKEN", token).output().await;
+        assert!(ended.stderr.contains(&format!("FOLDLINE_SCHEMA_TOKEN is the same as {other}")), "{ended:?}");
+        assert!(!ended.status.success() && !ended.stderr.contains(token));
+    }
 }

@@ -123,6 +123,10 @@ async fn every_option_is_admitted_and_autoscalers_stop_at_the_partition_count() 
     assert_eq!(spec("autoscaling/v2", "horizontalpodautoscalers", "-order-api").await["maxReplicas"], 12);
     let relay = spec("apps/v1", "deployments", "-outbox-relay").await.to_string();
     assert!(relay.contains("KAFKA_PASSWORD_FILE") && !relay.contains("FOLDLINE_TOKEN"), "{relay}");
+    for (name, has_it) in [("-console", true), ("-order-api", false)] {
+        let pod = spec("apps/v1", "deployments", name).await.to_string();
+        assert_eq!(pod.contains("FOLDLINE_SCHEMA_TOKEN_FILE"), has_it, "{pod}");
+    }
     assert_eq!(items(&spec("networking.k8s.io/v1", "networkpolicies", "").await["ingress"]).count(), 2);
 
     let installation = format!("{NAMESPACE}/shop");

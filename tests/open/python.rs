@@ -18,6 +18,7 @@ fn python(world: &World, script: &str) -> Launch {
 }
 
 async fn start_console(world: &mut World) -> Process {
+    world.set("FOLDLINE_SCHEMA_TOKEN", "test-token-for-schemas-0123456789");
     let mut console = world.spawn("console");
     world.set("FOLDLINE_CONSOLE_ADDR", console.addr("console").await.to_string());
     console

@@ -40,29 +40,40 @@ pub enum Role {
 #[derive(Clone, Debug)]
 pub struct Access {
     token: Secret,
-    read_token: Option<Secret>,
+    read_tokens: Vec<Secret>,
 }
 
 impl AccessSettings {
     /// Fails unless there is a token, so that no service is open by accident.
     pub fn access(&self) -> Result<Access> {
-        let read = |file: &Option<PathBuf>, value: &Option<Secret>| {
-            Secret::from_file_or(file.as_deref(), value.as_ref())
-                .map(|token| token.filter(|token| !token.expose().is_empty()))
-        };
         let unset = || {
             Error::fatal("FOLDLINE_TOKEN is not set; give it a long random text, such as from `openssl rand -hex 24`")
         };
         let token = read(&self.token_file, &self.token)?.ok_or_else(unset)?;
-        let read_token = read(&self.read_token_file, &self.read_token)?;
-        if read_token.as_ref().is_some_and(|read_token| read_token.expose() == token.expose()) {
-            return Err(Error::fatal("FOLDLINE_READ_TOKEN is the same as FOLDLINE_TOKEN, so it could write"));
-        }
-        Ok(Access { token, read_token })
+        let access = Access { token, read_tokens: Vec::new() };
+        access.with_reader("FOLDLINE_READ_TOKEN", &self.read_token_file, &self.read_token)
     }
 }
 
+/// An empty token is no token.
+fn read(file: &Option<PathBuf>, value: &Option<Secret>) -> Result<Option<Secret>> {
+    Ok(Secret::from_file_or(file.as_deref(), value.as_ref())?.filter(|token| !token.expose().is_empty()))
+}
+
 impl Access {
+    /// Lets one more token read, if the setting of this name gives one. Guard only that token's routes with the result.
+    pub fn with_reader(mut self, setting: &str, file: &Option<PathBuf>, value: &Option<Secret>) -> Result<Self> {
+        let Some(reader) = read(file, value)? else { return Ok(self) };
+        let is_same = |token: &Secret| token.expose() == reader.expose();
+        if is_same(&self.token) {
+            return Err(Error::fatal(format!("{setting} is the same as FOLDLINE_TOKEN, so it could write")));
+        } else if self.read_tokens.iter().any(is_same) {
+            return Err(Error::fatal(format!("{setting} is the same as FOLDLINE_READ_TOKEN, so it could read events")));
+        }
+        self.read_tokens.push(reader);
+        Ok(self)
+    }
+
     /// The role of a request's bearer token, or of the password of its basic authentication.
     pub fn role(&self, headers: &HeaderMap) -> Option<Role> {
         let (scheme, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -74,8 +85,6 @@ impl Access {
             _ => return None,
         };
         let is = |token: &Secret| bool::from(token.expose().as_bytes().ct_eq(given.as_bytes()));
-        is(&self.token)
-            .then_some(Role::Writer)
-            .or_else(|| self.read_token.as_ref().is_some_and(is).then_some(Role::Reader))
+        is(&self.token).then_some(Role::Writer).or_else(|| self.read_tokens.iter().any(is).then_some(Role::Reader))
     }
 }
