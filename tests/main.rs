@@ -22,3 +22,4 @@ mod settings;
 mod sinks;
 mod store;
 mod toolkit;
+mod upgrade;
