@@ -94,7 +94,7 @@ async fn a_projector_carries_out_what_the_api_asks() {
     };
     let first = console.stats("it has the order", |stats| stats["position"] == 1 && stats["rebuild"].is_null()).await;
 
-    sqlx::query("update orders_view set item_count = 7").execute(&world.db).await.unwrap();
+    crate::rig::spoil(&world, "stats", "orders_view set item_count = 7").await;
     let verified = findings(json!({"operation": "verify"})).await;
     assert_eq!(verified["remaining"]["count"], 1, "{verified}");
     findings(json!({"operation": "rebuildStream", "stream": "order-1"})).await;

@@ -40,7 +40,7 @@ async fn an_operator_can_watch_and_operate_the_pipeline_from_the_page() {
     world.append("order-edited", json!([{"type": "OrderCreated", "data": {}}])).await;
     world.foldline(&["wait", "--timeout", "150"]).await;
     console.stats("its first fill is verified", |stats| stats["rebuild"].is_null()).await;
-    sqlx::query("update orders_view set item_count = 777").execute(&world.db).await.unwrap();
+    crate::rig::spoil(&world, "stats", "orders_view set item_count = 777").await;
     sqlx::query(AWKWARD_ORDER).execute(&world.db).await.unwrap();
     let _traffic = world.launch("foldline").args(["generate", "--live", "20"]).spawn();
 

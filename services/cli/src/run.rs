@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     api: order_api::Settings,
     #[command(flatten)]
-    console: foldline_console::Settings,
+    pub console: foldline_console::Settings,
 }
 
 pub fn main(args: Args) -> ExitCode {

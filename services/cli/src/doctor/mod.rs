@@ -80,7 +80,9 @@ pub async fn main(args: Args) -> Outcome {
 
 /// Values that parse, and yet would stop or harm a service.
 fn own_settings(settings: &run::Args, findings: &mut Findings) {
-    let token = run::access(&settings.access).map(|(_, made_up)| match made_up {
+    let tokens = run::access(&settings.access);
+    let tokens = tokens.and_then(|(access, made_up)| settings.console.registry_access(&access).map(|_| made_up));
+    let token = tokens.map(|made_up| match made_up {
         None => "set".into(),
         Some(_) => "FOLDLINE_TOKEN is not set; order-api and console need it, and `foldline run` makes one".into(),
     });
