@@ -123,3 +123,19 @@ async fn bad_input_is_refused_with_its_field_and_cause() {
     api.get("/nothing").await.refused(404, "no such call");
     api.get("/orders/1?from=cache").await.refused(501, "REDIS_URL");
 }
+
+#[tokio::test]
+async fn a_body_that_the_store_would_refuse_is_a_400() {
+    let world = postgres_only().await;
+    let api = Api::start(&world).await;
+    api.post("/orders", json!({ "orderId": "1" })).await.ok();
+    let deep = "[".repeat(10_000);
+    for member in [r#""quantity":2"#, r#""name":"\u0000""#, r#""name":"\ud800""#, r#""name":1e131072"#, r#""name":"#] {
+        for price in ["1", "1e131072", r#""1\u0000""#, &deep] {
+            let body = format!(r#"{{"productId":"mug","quantity":1,"unitPrice":{price},{member}}}"#);
+            send(api.request(Method::POST, "/orders/1/items").body(body)).await.refused(400, "");
+        }
+    }
+    api.post("/orders", json!({ "currency": "EU\0" })).await.refused(400, "currency");
+    assert_eq!(api.get("/orders/1").await.ok()["version"], 1);
+}

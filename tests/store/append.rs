@@ -97,6 +97,36 @@ async fn repeating_a_whole_append_adds_nothing_and_returns_the_first_result() ->
 }
 
 #[tokio::test]
+async fn a_stored_id_is_a_repeat_only_with_the_same_type_and_data() {
+    let (world, _) = new_store().await;
+    let first = json!({"id": Uuid::new_v4(), "type": "Deposited", "data": {"amount": 5, "to": "a"}});
+    let with = |member: &str, value: Value| {
+        let mut event = first.clone();
+        event[member] = value;
+        json!([event])
+    };
+    world.append("account-1", json!([first])).await;
+    for expected in [Some(0), Some(1), None] {
+        let again = async |events| append(&world.db, "account-1", expected, &events).await;
+        assert_eq!(again(with("occurredAt", json!("2030-01-01T00:00:00Z"))).await, Ok(1));
+        assert_eq!(again(with("metadata", json!({"traceparent": "new"}))).await, Ok(1));
+        assert_eq!(again(with("data", json!({"to": "a", "amount": 5.0}))).await, Ok(1));
+        for (events, cause) in [
+            (with("type", json!("Withdrawn")), "version 1, which has another type"),
+            (with("data", json!({"amount": 6, "to": "a"})), "version 1, which has other data"),
+            (with("occurredAt", json!("soon")), "RFC 3339"),
+        ] {
+            let refusal = again(events).await.unwrap_err();
+            assert!(
+                refusal.starts_with("FL400") && refusal.contains("event 1: ") && refusal.contains(cause),
+                "{refusal}"
+            );
+        }
+    }
+    assert_eq!(number(&world, COUNT).await, 1);
+}
+
+#[tokio::test]
 async fn racing_appends_to_one_stream_have_one_winner() -> Result<()> {
     let (world, store) = new_store().await;
     for round in 0..20 {

@@ -64,13 +64,18 @@ async fn a_malformed_append_is_refused_with_its_cause_and_stores_nothing() -> Re
         ("note-1", second(json!({"type": "T", "data": []})), "event 2: its data and metadata must be JSON objects"),
         ("note-1", second(json!({"type": "T", "payload": {}})), "event 2: it may have only"),
         ("note-1", second(json!({"type": "T", "occurredAt": "yesterday"})), "event 2: occurredAt must be RFC 3339"),
-        ("note-1", second(json!({"type": "T", "occurredAt": "2023-02-30T00:00:00Z"})), "2023-02-30"),
-        ("note-1", second(json!({"type": "T", "id": "seven"})), "uuid"),
+        (
+            "note-1",
+            second(json!({"type": "T", "occurredAt": "2023-02-30T00:00:00Z"})),
+            "event 2: occurredAt is 2023-02-30",
+        ),
+        ("note-1", second(json!({"type": "T", "id": "seven"})), "event 2: its id must be a uuid"),
+        ("note-1", json!(vec![json!({"type": "T", "id": foldline::Uuid::nil()}); 2]), "event 2: an earlier event"),
     ];
     cases.extend(["note", "note-", "-1", "Note-1", "9a-1", "a.b-1"].map(|name| (name, sale(), "<category>-<id>")));
     for (stream, events, cause) in cases {
         let refusal = append(&world.db, stream, None, &events).await.expect_err(cause);
-        assert!(refusal.contains(cause), "{refusal}");
+        assert!(refusal.starts_with("FL400") && refusal.contains(cause), "{refusal}");
     }
 
     for text in [r#""a\u0000b""#.to_owned(), r#""\ud800""#.into(), format!("\"{}\"", "x".repeat(10_000))] {

@@ -1,8 +1,12 @@
 //! The event store alone: what `foldline.append` promises, and how it is read.
 
 mod append;
+mod drivers;
 mod limits;
 mod reading;
+mod rules;
+mod sessions;
+mod spellings;
 
 use foldline::{NewEvent, Store};
 use harness::World;
@@ -28,8 +32,16 @@ async fn append(
     events: &Value,
 ) -> Result<i64, String> {
     let query = sqlx::query_scalar("select foldline.append($1, $2, $3)").bind(stream).bind(expected).bind(events);
-    query.fetch_one(on).await.map_err(|error| {
-        let refusal = error.as_database_error().unwrap_or_else(|| panic!("{error}"));
-        format!("{} {}", refusal.code().unwrap_or_default(), refusal.message())
-    })
+    query.fetch_one(on).await.map_err(refusal)
+}
+
+/// Like [`append`] to a new stream, with the events cast to `text`, `json` or `jsonb`.
+async fn append_as(on: impl sqlx::PgExecutor<'_>, cast: &str, stream: &str, events: &str) -> Result<i64, String> {
+    let call = sqlx::AssertSqlSafe(format!("select foldline.append($1, 0, $2::{cast})"));
+    sqlx::query_scalar(call).bind(stream).bind(events).fetch_one(on).await.map_err(refusal)
+}
+
+fn refusal(error: sqlx::Error) -> String {
+    let refusal = error.as_database_error().unwrap_or_else(|| panic!("{error}"));
+    format!("{} {}", refusal.code().unwrap_or_default(), refusal.message())
 }

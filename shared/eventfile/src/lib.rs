@@ -5,6 +5,7 @@
 mod error;
 mod reader;
 mod record;
+mod spelling;
 mod storable;
 
 pub use error::{BadLine, Place};

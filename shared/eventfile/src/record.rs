@@ -5,7 +5,7 @@ use foldline_projection::{CompactString, Event, Lane, Timestamp, Uuid, limits};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use crate::storable;
+use crate::{spelling, storable};
 
 /// One event of a file. What is `None` is left for the store to decide.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,7 @@ impl Record {
     pub fn exact(event: Event, lane: Lane) -> Self {
         let Event { stream, version, id, kind, occurred_at, data, metadata } = event;
         let (version, id, occurred_at, priority) = (Some(version), Some(id), Some(occurred_at), Some(lane));
+        let (data, metadata) = (on_one_line(&data), metadata.as_deref().map(on_one_line));
         Self { stream, version, id, kind, occurred_at, priority, data, metadata }
     }
 
@@ -68,10 +69,10 @@ pub(crate) struct Members<'a> {
     stream: CompactString,
     #[serde(default, deserialize_with = "version")]
     version: Option<u64>,
-    id: Option<Uuid>,
+    id: Option<CompactString>,
     #[serde(rename = "type")]
     kind: CompactString,
-    occurred_at: Option<Timestamp>,
+    occurred_at: Option<CompactString>,
     priority: Option<Lane>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
@@ -86,7 +87,8 @@ impl Members<'_> {
         limits::check_stream(&stream)?;
         let (data, metadata) = (data.map_or("{}", RawValue::get), metadata.map(RawValue::get));
         storable::check_event(&kind, data, metadata)?;
-        let occurred_at = occurred_at.map(storable::time).transpose()?;
+        let id = id.as_deref().map(spelling::id).transpose()?;
+        let occurred_at = occurred_at.as_deref().map(spelling::time).transpose()?;
         let (data, metadata) = (on_one_line(data), metadata.map(on_one_line));
         Ok(Record { stream, version, id, kind, occurred_at, priority, data, metadata })
     }

@@ -1,24 +1,12 @@
 //! Refuses what the store would refuse or change, so that the error can name a line.
 
 use std::borrow::Cow;
-use std::ops::RangeInclusive;
 
-use foldline_projection::Timestamp;
 use foldline_projection::limits::{EVENT_BYTES, NAME_BYTES, NESTING_LEVELS};
 
 /// The range of Postgres's `numeric`, in which `jsonb` keeps numbers.
 const WHOLE_DIGITS: i64 = 131_072;
 const FRACTION_DIGITS: i64 = 16_383;
-
-/// From 0001-01-01 to the last whole day that a [`Timestamp`] holds.
-const TIMES_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_128_000_000_000;
-
-/// Cuts a time to the microsecond.
-pub fn time(given: Timestamp) -> Result<Timestamp, String> {
-    let micros = given.as_microsecond() - i64::from(given.subsec_nanosecond() % 1000 < 0);
-    let cut = Timestamp::from_microsecond(micros).ok().filter(|_| TIMES_MICROS.contains(&micros));
-    cut.ok_or_else(|| format!("occurredAt: {given} is not between 0001-01-01 and 9999-12-30"))
-}
 
 /// `data` and `metadata` must be valid JSON.
 pub fn check_event(kind: &str, data: &str, metadata: Option<&str>) -> Result<(), String> {

@@ -59,7 +59,7 @@ fn what_is_written_is_read_back() {
 #[test]
 fn a_bad_event_is_refused_by_line_and_cause() {
     for (bad, cause) in [
-        (FIRST.replace("00Z", "00"), "occurredAt: failed to find offset"),
+        (FIRST.replace("00Z", "00"), "occurredAt: 2025-03-01T08:00:00 is not RFC 3339 with a zone"),
         (FIRST.replace("2025", "0000"), "occurredAt: 0000-03-01T08:00:00Z is not between"),
         (FIRST.replace("occurredAt", "occurred_at"), "occurred_at: unknown field"),
         (FIRST.replace(":1,", ":0,"), "version: invalid value"),

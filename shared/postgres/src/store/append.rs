@@ -29,6 +29,18 @@ impl Append {
     pub fn expecting(self, version: u64) -> Self {
         Self { expected: Some(version), ..self }
     }
+
+    /// Calls `foldline.append`. The events go as text, since `jsonb` would sort their keys and hide a repeated one.
+    pub(super) async fn call(&self, connection: &mut PgConnection) -> Result<u64, AppendError> {
+        let events = serde_json::to_string(&self.events).map_err(|error| AppendError::Refused(error.to_string()))?;
+        let version = sqlx::query_scalar("select foldline.append($1, $2, $3, $4)")
+            .bind(&self.stream)
+            .bind(self.expected.map(|version| i64::try_from(version).unwrap_or(i64::MAX)))
+            .bind(events)
+            .bind(self.priority.as_str())
+            .fetch_one(connection);
+        version.await.map(i64::unsigned_abs).map_err(|error| append_error(&error))
+    }
 }
 
 /// Why nothing was appended.
@@ -40,7 +52,7 @@ pub enum AppendError {
         /// The version that it is at.
         actual: u64,
     },
-    /// An event is malformed or past a limit, or an inline projection cannot take it.
+    /// An event is malformed, is past a limit or has the id of another, or an inline projection cannot take it.
     #[error("{0}")]
     Refused(String),
     /// Postgres failed. If that was during the commit, the events may be stored: give them ids, and repeat the append.
@@ -65,21 +77,14 @@ impl Store {
     /// With an inline projection, end the transaction soon. It locks the stream's row, and a batch of the async runner
     /// that holds an earlier event of that stream waits for it.
     pub async fn append_in(&self, transaction: &mut PgConnection, append: &Append) -> Result<u64, AppendError> {
-        let version: i64 = sqlx::query_scalar("select foldline.append($1, $2, $3, $4)")
-            .bind(&append.stream)
-            .bind(append.expected.map(|version| i64::try_from(version).unwrap_or(i64::MAX)))
-            .bind(sqlx::types::Json(&append.events))
-            .bind(append.priority.as_str())
-            .fetch_one(&mut *transaction)
-            .await
-            .map_err(|error| append_error(&error))?;
+        let version = append.call(transaction).await?;
         for inline in &self.inline {
             inline.update(transaction, &append.stream).await.map_err(|error| match error.class {
                 foldline_engine::Class::Poison => AppendError::Refused(error.message),
                 _ => AppendError::Store(error),
             })?;
         }
-        Ok(version.unsigned_abs())
+        Ok(version)
     }
 }
 

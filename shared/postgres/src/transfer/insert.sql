@@ -1,9 +1,8 @@
 insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
 select missing.version, coalesce(given.occurred_at, now()), coalesce(given.id, gen_random_uuid()),
        given.id is not null, missing.low, given.stream, given.type,
-       -- The limit on size leaves out needless spaces and escapes, so a text that is past it with them sheds them.
-       case when octet_length(given.data) > 524288 then given.data::jsonb::json else given.data::json end,
-       case when octet_length(given.metadata) > 524288 then given.metadata::jsonb::json else given.metadata::json end
+       case when octet_length(given.data) > 524288 then foldline.shed(given.data::json) else given.data::json end,
+       case when octet_length(given.metadata) > 524288 then foldline.shed(given.metadata::json) else given.metadata::json end
 from (
   select p.source, p.version, p.turn, s.low
   from pg_temp.placed p join pg_temp.streams s using (stream)
