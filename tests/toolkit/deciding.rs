@@ -65,3 +65,19 @@ async fn a_command_that_loses_to_a_plain_append_is_decided_again() {
     let (outcome, ()) = tokio::join!(store.decide::<Stock>(&take), commit_first);
     assert!(matches!(outcome, Err(DecideError::Rejected(3))), "{outcome:?}");
 }
+
+#[tokio::test]
+async fn an_idempotency_key_repeats_its_command_and_no_other() {
+    let (_world, servers) = without_kafka().await;
+    append(&servers.store, "counter-a", [Added { amount: 10 }]).await;
+    let take = async |wanted| {
+        servers.store.decide::<Stock>(&Command { idempotency_key: Some("k".into()), ..Command::new("a", wanted) }).await
+    };
+    let first = take(7).await.unwrap();
+    // Only 3 are left, so this would be rejected if it were taken for a new command.
+    assert_eq!(take(7).await.unwrap().token, first.token);
+    for other in [2, 11] {
+        assert!(take(other).await.is_err_and(|error| error.is_reused_key()));
+    }
+    assert_eq!(servers.store.read_stream("counter-a").await.unwrap().len(), 2);
+}

@@ -149,17 +149,18 @@ async fn run(app: &App, id: &str, command: OrderCommand, conditions: Conditions)
     let command = Command { expected, idempotency_key, metadata, ..Command::new(id, command) };
 
     let silent = |_| Problem::unavailable("Postgres does not answer, and may or may not have stored the command");
+    let reused =
+        || Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "was used for another request").at("Idempotency-Key");
     let decided = tokio::time::timeout(COMMAND_TIME, app.store.decide::<OrderDecider>(&command)).await;
     let decided = decided.map_err(silent)?.map_err(|error| match error {
         DecideError::Append(AppendError::WrongVersion { actual }) if expected.is_some() => {
             Problem::new(StatusCode::PRECONDITION_FAILED, format!("the order is at version {actual}")).at("If-Match")
         }
+        other if other.is_reused_key() => reused(),
         other => other.into(),
     })?;
     if decided.repeated.is_some_and(|first| first[DIGEST].as_str() != digest.as_deref()) {
-        return Err(
-            Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "was used for another request").at("Idempotency-Key")
-        );
+        return Err(reused());
     }
     Ok(Written { order_id: id.into(), version: decided.token.version, write_token: decided.token.to_string() })
 }

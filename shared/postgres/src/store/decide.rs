@@ -12,6 +12,7 @@ use crate::{Append, AppendError, LoadError, Store};
 
 /// Deciders queue for a stream, so only a plain append can make one lose a race.
 const ATTEMPTS: usize = 10;
+const REUSED_KEY: &str = "the idempotency key was used for another command";
 
 /// Commands for one stream wait their turn in this process, without a connection. Otherwise one append that is left
 /// open would let them take the whole pool.
@@ -39,7 +40,8 @@ pub struct Command<C> {
     pub command: C,
     /// Refuse unless the stream is at this version.
     pub expected: Option<u64>,
-    /// If a command with this key has appended to the stream, return its result and do nothing.
+    /// If a command with this key has appended to the stream, return its result and do nothing. It is refused if it
+    /// would not have given the same types and data: see [`DecideError::is_reused_key`].
     pub idempotency_key: Option<String>,
     /// Given to every event, such as `{"traceparent": …}`.
     pub metadata: Option<serde_json::Value>,
@@ -60,7 +62,7 @@ pub struct Decided {
     /// The stream, and its version after the command.
     pub token: WriteToken,
     /// If the idempotency key was used before, the metadata of that command's first event (`null` if it had none).
-    /// Put a digest of the request there to tell a repeat from a reused key.
+    /// A digest of the request there tells apart even two commands that give the same events.
     pub repeated: Option<serde_json::Value>,
 }
 
@@ -76,6 +78,13 @@ pub enum DecideError<R> {
     /// The stream is not at the expected version, or the events could not be stored.
     #[error(transparent)]
     Append(#[from] AppendError),
+}
+
+impl<R> DecideError<R> {
+    /// Whether the command's idempotency key belongs to an earlier command, which gave other events.
+    pub fn is_reused_key(&self) -> bool {
+        matches!(self, Self::Append(AppendError::Refused(cause)) if cause == REUSED_KEY)
+    }
 }
 
 impl Store {
@@ -126,9 +135,7 @@ impl Store {
             }
         }
         drop(events);
-        if let Some(earlier) = earlier {
-            return Ok(earlier);
-        } else if command.expected.is_some_and(|expected| expected != version) {
+        if earlier.is_none() && command.expected.is_some_and(|expected| expected != version) {
             return Err(AppendError::WrongVersion { actual: version }.into());
         }
 
@@ -136,9 +143,22 @@ impl Store {
             let event = NewEvent::of(&event).map_err(|error| AppendError::Refused(error.to_string()))?;
             Ok(NewEvent { id: event_id(index), metadata: command.metadata.clone(), ..event })
         };
-        let decision = state.decide(&command.command).map_err(DecideError::Rejected)?;
+        // For a repeat, the state is the one that the first command saw, so the same command decides the same.
+        let reused = || AppendError::Refused(REUSED_KEY.into());
+        let decision = match state.decide(&command.command) {
+            Ok(decision) if earlier.is_none() || decision.len() == matched => decision,
+            Err(rejection) if earlier.is_none() => return Err(DecideError::Rejected(rejection)),
+            _ => return Err(reused().into()),
+        };
         let events = decision.into_iter().enumerate().map(new_event).collect::<Result<_, AppendError>>()?;
         let append = Append { stream, expected: Some(version), events, priority: command.priority };
+        if let Some(earlier) = earlier {
+            // Every id is stored, so this only compares.
+            return match append.call(&mut transaction).await {
+                Err(AppendError::Refused(_)) => Err(reused().into()),
+                compared => Ok(compared.map(|_| earlier)?),
+            };
+        }
         let version = self.append_in(&mut transaction, &append).await?;
         transaction.commit().await.classify().map_err(AppendError::Store)?;
         Ok(Decided { token: WriteToken { stream: append.stream, version }, repeated: None })
