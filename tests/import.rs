@@ -127,6 +127,61 @@ async fn a_file_with_a_bad_line_stores_nothing_and_names_the_line() {
 }
 
 #[tokio::test]
+async fn a_near_miss_of_a_stock_events_field_is_refused_by_name() {
+    let world = migrated().await;
+    let created = |data: Value| line("order-1", json!({"type": "OrderCreated", "data": data}));
+    let adjusted = line("product-1", json!({"type": "StockAdjusted", "data": {"Quantity": 1}}));
+    for (file, given, known) in [
+        (created(json!({"CustomerId": "c9", "Currency": "EUR"})), "CustomerId", "customerId"),
+        (created(json!({"customer_id": "c9"})), "customer_id", "customerId"),
+        (adjusted.clone(), "Quantity", "quantity"),
+    ] {
+        let refusal = importing(&world, &file).output().await.stderr;
+        let cause = format!("line 1: the field {given:?} would be passed over: write {known:?}");
+        assert!(refusal.contains(&cause), "{refusal}");
+    }
+    assert_eq!(counts(importing(&world, &adjusted).args(["--allow-unreadable"]).output().await), (1, 0));
+    assert_eq!(import(&world, &created(json!({"customerId": "c9", "customer_id": 9, "coupon": "x"}))).await, (1, 0));
+}
+
+#[tokio::test]
+async fn lines_matched_by_rank_alone_are_reported_and_append_adds_them() {
+    let world = migrated().await;
+    let appending = async |file: &str| counts(importing(&world, file).args(["--append"]).output().await);
+    let deposit = line("a-1", json!({"type": "Deposited"}));
+    let by_rank = async |file: &str| {
+        serde_json::from_str::<Value>(&importing(&world, file).output().await.success()).unwrap()["matchedByRank"]
+            .take()
+    };
+    assert_eq!(by_rank(&deposit).await, 0);
+    assert_eq!(by_rank(&deposit).await, 1);
+    assert_eq!(by_rank(&line("a-1", json!({"type": "Deposited", "version": 1}))).await, 0);
+    let report = world.launch("foldline").args(["import", "-"]).stdin(&deposit).output().await.success();
+    assert!(report.contains("matched by rank alone") && report.contains("--append"), "{report}");
+    assert!(importing(&world, &line("a-1", json!({}))).output().await.stderr.contains("pass --append"));
+
+    assert_eq!(appending(&deposit).await, (1, 0));
+    let keyed = |kind: &str| line("a-1", json!({"type": kind, "id": "00000000-0000-4000-8000-000000000001"}));
+    let mixed = [keyed("Keyed"), line("a-1", json!({"version": 3})), line("b-1", json!({}))].concat();
+    assert_eq!(appending(&mixed).await, (3, 0));
+    assert_eq!(appending(&(deposit + &keyed("Keyed"))).await, (1, 1));
+    let reused = importing(&world, &keyed("Other")).args(["--append"]).output().await.stderr;
+    assert!(reused.contains("version 4 of 'a-1' is already stored, and its type differs"), "{reused}");
+    assert_eq!(stored(&world).await.join(" "), "a-1@1 a-1@2 a-1@3 a-1@4 b-1@1 a-1@5");
+}
+
+#[tokio::test]
+async fn an_appending_import_that_races_a_like_event_goes_after_it() {
+    let world = migrated().await;
+    let append = open_append(&world, "a-1").await;
+    let import = importing(&world, &line("a-1", json!({}))).args(["--append"]).spawn();
+    until_waiting_for_locks(&world, 1).await;
+    append.commit().await.unwrap();
+    assert_eq!(counts(import.output().await), (1, 0));
+    assert_eq!(stored(&world).await, ["a-1@1", "a-1@2"]);
+}
+
+#[tokio::test]
 async fn the_limit_on_categories_counts_those_in_the_store() {
     let world = migrated().await;
     let file = |range: std::ops::Range<u32>| range.map(|n| line(&format!("c{n}-1"), json!({}))).collect::<String>();

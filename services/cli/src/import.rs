@@ -1,14 +1,18 @@
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use foldline::eventfile::{BadLine, Reader, Record};
 use foldline::postgres::Imported;
-use foldline::{Event, Events, Lane, Store, Timestamp, Unreadable, Uuid};
+use foldline::{CompactString, Event, Events, Lane, Store, Timestamp, Unreadable, Uuid};
 use foldline_orders::{OrderEvent, SCHEMAS, StockEvent};
 use indicatif::ProgressBar;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::{Outcome, output};
 
@@ -22,7 +26,11 @@ pub struct Args {
     #[arg(long, value_name = "LANE")]
     priority: Option<Lane>,
 
-    /// Also store order and stock events that the stock projections cannot read
+    /// Add lines that have no version after their stream's stored events, unless their id is among those
+    #[arg(long)]
+    append: bool,
+
+    /// Also store order and stock events that the stock projections cannot read, or would misread
     #[arg(long)]
     allow_unreadable: bool,
 
@@ -31,12 +39,13 @@ pub struct Args {
 }
 
 pub async fn main(store: &Store, args: Args) -> Outcome {
-    let Args { file, priority, allow_unreadable, format } = args;
+    let Args { file, priority, append, allow_unreadable, format } = args;
+    let checks_stock_events = !allow_unreadable;
     let name = if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
     let (reader, progress) = open(&file).with_context(|| format!("cannot read {name}"))?;
     let events = reader.map(move |next| {
         let (place, mut record) = next?;
-        if !allow_unreadable && !is_exported(&record) {
+        if checks_stock_events && !is_exported(&record) {
             check_readable(&record).map_err(|Unreadable(cause)| BadLine {
                 place,
                 cause: format!("{cause:.300}; to store it anyway, pass --allow-unreadable"),
@@ -45,11 +54,18 @@ pub async fn main(store: &Store, args: Args) -> Outcome {
         record.priority = priority.or(record.priority);
         Ok((place, record))
     });
-    let imported = store.import(events).await;
+    let imported = if append { store.import_appending(events).await } else { store.import(events).await };
     progress.finish_and_clear();
     format.print(&imported.with_context(|| format!("cannot import {name}"))?, |imported| {
-        let Imported { stored, already_stored } = imported;
-        output::line(format_args!("{stored} events imported; {already_stored} were already stored"))
+        let Imported { stored, already_stored, matched_by_rank } = imported;
+        output::line(format_args!("{stored} events imported; {already_stored} were already stored"))?;
+        if *matched_by_rank > 0 {
+            output::line(format_args!(
+                "{matched_by_rank} of those have no id or version, and were matched by rank alone. If they are new \
+                 events, import them with --append, which adds every such line of a file"
+            ))?;
+        }
+        Ok(())
     })?;
     Ok(true)
 }
@@ -89,26 +105,53 @@ fn check_readable(record: &Record) -> Result<(), Unreadable> {
         data: record.data.clone(),
         metadata: None,
     };
-    let is_known = match event.category() {
-        OrderEvent::CATEGORY => event.decode::<OrderEvent>().map(|decoded| decoded.is_some()),
-        StockEvent::CATEGORY => event.decode::<StockEvent>().map(|decoded| decoded.is_some()),
-        _ => return Ok(()),
+    check_spelling(&event)?;
+    let decoded = match event.category() {
+        OrderEvent::CATEGORY => event.decode::<OrderEvent>().map(drop),
+        StockEvent::CATEGORY => event.decode::<StockEvent>().map(drop),
+        _ => Ok(()),
     };
     // The parser's own place counts from the start of the data, and would be taken for one in the file.
     let placeless = |Unreadable(cause)| Unreadable(cause.rsplit_once(" at line ").map_or(&*cause, |cut| cut.0).into());
-    if is_known.map_err(placeless)? { Ok(()) } else { check_spelling(&event) }
+    decoded.map_err(placeless)
 }
 
-/// Projections pass over an unknown type in silence, so one that only misspells a known type would lose its event.
-fn check_spelling(event: &Event) -> Result<(), Unreadable> {
-    let letters: String = event.kind.chars().filter(|each| each.is_alphanumeric()).collect();
-    match SCHEMAS
-        .iter()
-        .find(|(category, kind, _)| *category == event.category() && kind.eq_ignore_ascii_case(&letters))
-    {
-        Some((_, kind, _)) => {
-            Err(Unreadable(format!("the type {:?} would be passed over: write {kind:?}", event.kind)))
-        }
-        None => Ok(()),
+/// The part of a stock event's schema that spells its type and fields.
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+    #[serde(default)]
+    fields: Vec<Named>,
+}
+
+static STOCK_EVENTS: LazyLock<Vec<(&str, Named)>> = LazyLock::new(|| {
+    let read = |schema| serde_json::from_str(schema).expect("a stock schema is a record");
+    Vec::from_iter(SCHEMAS.iter().map(|&(category, _, schema)| (category, read(schema))))
+});
+
+impl Named {
+    /// Whether the text is this name, but for case, spaces and punctuation.
+    fn resembles(&self, text: &str) -> bool {
+        let letters = text.chars().filter(|each| each.is_alphanumeric()).map(|each| each.to_ascii_lowercase());
+        letters.eq(self.name.chars().map(|each| each.to_ascii_lowercase()))
     }
+
+    fn misspelt(&self, what: &str, text: &str) -> Unreadable {
+        Unreadable(format!("the {what} {text:?} would be passed over: write {:?}", self.name))
+    }
+}
+
+/// Projections pass over an unknown type or field in silence, so one that only misspells a known one would be lost.
+fn check_spelling(event: &Event) -> Result<(), Unreadable> {
+    let mut known = STOCK_EVENTS.iter().filter(|(category, _)| *category == event.category());
+    let Some((_, kind)) = known.find(|(_, kind)| kind.resembles(&event.kind)) else { return Ok(()) };
+    if kind.name != event.kind {
+        return Err(kind.misspelt("type", &event.kind));
+    }
+    let given: BTreeMap<CompactString, IgnoredAny> = event.data_as()?;
+    let mut absent = kind.fields.iter().filter(|field| !given.contains_key(field.name.as_str()));
+    absent.try_for_each(|field| match given.keys().find(|key| field.resembles(key)) {
+        Some(key) => Err(field.misspelt("field", key)),
+        None => Ok(()),
+    })
 }

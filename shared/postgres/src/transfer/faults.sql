@@ -11,7 +11,8 @@ where p.version - 1 is distinct from p.previous_version
 
 union all
 select p.event, p.line,
-       format('version %s of %L is already stored, and its %s differs', p.version, p.stream, compared.member)
+       format('version %s of %L is already stored, and its %s differs%s', p.version, p.stream, compared.member,
+              case when compared.is_ranked then '; it has no version, so if it is a new event, pass --append' end)
 from pg_temp.placed p join pg_temp.streams s using (stream) cross join lateral (
   -- What the line left out is null, and so differs from nothing. Equal texts need no parsing.
   select case
@@ -21,7 +22,7 @@ from pg_temp.placed p join pg_temp.streams s using (stream) cross join lateral (
     when given.data <> stored.data::text and given.data::jsonb <> stored.data::jsonb then 'data'
     when given.metadata <> coalesce(stored.metadata::text, '{}')
      and given.metadata::jsonb <> coalesce(stored.metadata::jsonb, '{}') then 'metadata'
-  end as member
+  end as member, given.version is null as is_ranked
   from pg_temp.incoming given, foldline.events stored
   where given.ctid = p.source and stored.stream = p.stream and stored.version = p.version
   -- Keeps this a look-up for each event, which no estimate can turn into a scan of the store.
