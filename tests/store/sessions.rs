@@ -16,7 +16,7 @@ async fn appends_to_distinct_new_streams_do_not_fail_to_serialize() -> Result<()
     let mut streams = (1..).map(|number| format!("note-{number}"));
     for level in ["serializable", "repeatable read"] {
         for (expected, is_keyed) in [(Some(0), false), (Some(0), true), (None, false), (None, true)] {
-            // All four are open at once, which is the worst case.
+            // All four are open at once and the last commits first, which is the worst case.
             let mut writers = Vec::new();
             for stream in streams.by_ref().take(4) {
                 let mut writer = hold(&world, &format!("set transaction isolation level {level}")).await;
@@ -24,7 +24,7 @@ async fn appends_to_distinct_new_streams_do_not_fail_to_serialize() -> Result<()
                 assert_eq!(append(&mut *writer, &stream, expected, &events).await, Ok(2));
                 writers.push(writer);
             }
-            for writer in writers {
+            for writer in writers.into_iter().rev() {
                 writer.commit().await?;
             }
         }
