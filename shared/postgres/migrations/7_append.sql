@@ -116,41 +116,8 @@ begin
   return case when octet_length(bare) > 524288 then bare::jsonb::json else bare::json end;
 end $$;
 
--- Says which event of a text jsonb cannot hold, or else why the whole is not JSON.
-create function foldline.refuse_text(stream text, spelled text) returns void language plpgsql as $$
-declare
-  event json;
-  place int;
-  detail text;
-begin
-  if json_typeof(spelled::json) = 'array' then
-    for event in select json_array_elements(spelled::json) loop
-      place := coalesce(place, 0) + 1;
-      perform event::jsonb::text;
-    end loop;
-  end if;
-  place := null;
-  perform spelled::jsonb::text;
-exception when data_exception or program_limit_exceeded then
-  get stacked diagnostics detail = pg_exception_detail;
-  perform foldline.refuse(stream, place, case sqlstate
-    when '22003' then 'a number has more than 131072 digits before the point or 16383 after'
-    when '54001' then 'it has thousands of levels of nesting, and the limit is 64'
-    else concat_ws(': ', 'it is not JSON that Postgres can store', sqlerrm, left(nullif(detail, ''), 200)) end);
-end $$;
-
--- Whether a text needs foldline.check_keys, which is slow. The planner inlines it.
-do $$
-begin
-  execute 'create function foldline.may_repeat_keys(spelled text, parsed jsonb) returns boolean language sql stable return '
-    || case when current_setting('server_version_num')::int >= 160000 then 'spelled is not json with unique keys'
-       -- jsonb drops a repeated key, and its colon with it. Only a colon that was written as an escape could hide that.
-       else $test$ spelled like any ('{%u003a%,%u003A%}')
-         or cardinality(string_to_array(spelled, ':')) <> cardinality(string_to_array(parsed::text, ':')) $test$ end;
-end $$;
-
--- Refuses the first event in which an object, at any depth, has a key twice.
-create function foldline.check_keys(stream text, events json) returns void language plpgsql
+-- Refuses the first event in which an object, at any depth, has a key twice. Otherwise it returns the events.
+create function foldline.check_keys(stream text, events json) returns json language plpgsql
 set jit = off as $$
 declare
   twice record;
@@ -175,6 +142,45 @@ begin
   if found then
     perform foldline.refuse(stream, twice.place, format('the key %s is given twice', to_json(left(twice.key, 60))));
   end if;
+  return events;
+end $$;
+
+-- The text as json, or an error if it repeats a key. It spares the usual text foldline.check_keys, which is slow, and the
+-- planner inlines it.
+do $$
+begin
+  execute 'create function foldline.unique_json(stream text, spelled text, parsed jsonb) returns json language sql return '
+    || case when current_setting('server_version_num')::int >= 170000 then 'json(spelled with unique keys)'
+       -- jsonb drops a repeated key, and its colon with it. Only a colon that was written as an escape could hide that.
+       else $body$
+         case when spelled like any ('{%u003a%,%u003A%}')
+                or cardinality(string_to_array(spelled, ':')) <> cardinality(string_to_array(parsed::text, ':'))
+           then foldline.check_keys(stream, spelled::json) else spelled::json end
+       $body$ end;
+end $$;
+
+-- Says why a text is no JSON that the store can hold, and which event is at fault if that can be told.
+create function foldline.refuse_text(stream text, spelled text) returns void language plpgsql as $$
+declare
+  event json;
+  place int;
+  detail text;
+begin
+  if json_typeof(spelled::json) = 'array' then
+    for event in select json_array_elements(spelled::json) loop
+      place := coalesce(place, 0) + 1;
+      perform event::jsonb::text;
+    end loop;
+  end if;
+  place := null;
+  perform spelled::jsonb::text;
+  perform foldline.check_keys(stream, spelled::json);
+exception when data_exception or program_limit_exceeded then
+  get stacked diagnostics detail = pg_exception_detail;
+  perform foldline.refuse(stream, place, case sqlstate
+    when '22003' then 'a number has more than 131072 digits before the point or 16383 after'
+    when '54001' then 'it has thousands of levels of nesting, and the limit is 64'
+    else concat_ws(': ', 'it is not JSON that Postgres can store', sqlerrm, left(nullif(detail, ''), 200)) end);
 end $$;
 
 drop function foldline.earlier_append(text, jsonb);
@@ -307,10 +313,10 @@ begin
         else
           data := spellings[index + 1] -> 'data';
         end if;
-        -- The text as written counts too, for it may be padded. Within 200 bytes, only `[[` can nest too deep.
-        if (event @? 'strict $ ? (@.type > "" && @.data.type() == "object")'
+        -- The text as written counts too, for it may be padded.
+        if (event @? 'strict $ ? (@.type > "" && @.data.type() == "object" && !exists(@.data.**{64}))'
             and greatest(octet_length(kind), octet_length(data_text), pg_column_size(data)) <= 200
-            and data_text not like '%[[%' and event - '{type,data,id,occurredAt}'::text[] = '{}') is not true then
+            and event - '{type,data,id,occurredAt}'::text[] = '{}') is not true then
           data_text := foldline.check_event(stream, index + 1, event, latest, priority);
           data := case when event -> 'data' <> 'null' then foldline.shed(data) end;
           if event -> 'metadata' <> 'null' then
@@ -363,18 +369,17 @@ create function foldline.append(stream text, expected bigint, events text, prior
 returns bigint language plpgsql as $$
 declare
   parsed jsonb;
+  spelled json;
 begin
   -- This block writes nothing, so it takes no transaction id.
   begin
     parsed := events::jsonb;
-    if foldline.may_repeat_keys(events collate "C", parsed) then
-      perform foldline.check_keys(stream collate "C", events::json);
-    end if;
+    spelled := foldline.unique_json(stream collate "C", events, parsed);
   exception when data_exception or program_limit_exceeded then
-    perform foldline.refuse_text(stream, events);
+    perform foldline.refuse_text(stream collate "C", events);
     raise;
   end;
-  return foldline.append_events(stream collate "C", expected, parsed, priority, events::json);
+  return foldline.append_events(stream collate "C", expected, parsed, priority, spelled);
 end $$;
 
 create function foldline.append(stream text, expected bigint, events json, priority text default 'high')
@@ -394,7 +399,7 @@ begin
     select oid::regprocedure as name, proname like 'append%' as is_append, proowner, proacl from pg_proc
     where pronamespace = 'foldline'::regnamespace and oid <> first and proname in (
       'append', 'append_events', 'check_category', 'check_event', 'check_keys', 'earlier_append', 'read_id',
-      'may_repeat_keys', 'refuse_text', 'shed')
+      'refuse_text', 'shed', 'unique_json')
   loop
     for grantee in
       select case a.grantee when 0 then 'public' else a.grantee::regrole::text end
