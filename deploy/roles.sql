@@ -7,7 +7,7 @@
 -- Then, as foldline_owner, run `foldline migrate` and this file. It is safe to run again.
 
 grant usage on schema foldline to foldline_writer, foldline_service, foldline_api;
--- They check their caller's rights, but for two that only mend the events' sequence.
+-- They check their caller's rights, but for those that only mend the events' sequence.
 grant execute on all functions in schema foldline to foldline_writer, foldline_service, foldline_api;
 
 -- An application appends, and can neither change nor delete an event.

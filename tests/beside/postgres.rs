@@ -162,6 +162,16 @@ async fn a_sequence_that_was_set_back_fails_no_append_and_hides_no_event() {
 }
 
 #[tokio::test]
+async fn an_import_is_not_upset_by_a_sequence_that_was_set_back() {
+    let (world, mut projector) = with_forgotten_holes().await;
+    import_history(&world, 5).await;
+    projector.terminate().await;
+    execute(&world, "alter table foldline.events alter seq restart").await;
+    import_history(&world, 10).await;
+    assert_eq!(status(&world).await["position"], number(&world, "select count(*) from foldline.events").await);
+}
+
+#[tokio::test]
 async fn an_event_that_is_hidden_all_the_same_is_named_by_doctor_and_revealed_by_migrate() {
     let (world, _projector) = with_forgotten_holes().await;
     let by_hand = "insert into foldline.events (seq, version, occurred_at, id, keyed, low, stream, type, data) overriding system value

@@ -194,13 +194,3 @@ async fn an_append_that_is_given_up_leaves_no_backend_waiting() -> Result<()> {
     harness::until("the backend has gone", async || number(&world, waiting).await == 0).await;
     Ok(())
 }
-
-#[tokio::test]
-async fn a_sequence_that_is_behind_fails_the_append_rather_than_reuse_a_hole() -> Result<()> {
-    let (world, store) = new_store().await;
-    store.append(&Append::to("note-1", [note()])).await?;
-    execute(&world, "alter table foldline.events alter seq restart").await;
-    let refused = store.append(&Append::to("note-2", [note()])).await.unwrap_err();
-    assert!(refused.to_string().contains("sequence"), "{refused}");
-    Ok(())
-}

@@ -40,7 +40,7 @@ pub struct Args {
 
 pub async fn main(store: &Store, args: Args) -> Outcome {
     let Args { file, priority, append, allow_unreadable, format } = args;
-    let checks_stock_events = !allow_unreadable;
+    let checks_stock_events = !allow_unreadable && !store.is_store_only().await?;
     let name = if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
     let (reader, progress) = open(&file).with_context(|| format!("cannot read {name}"))?;
     let events = reader.map(move |next| {

@@ -332,11 +332,12 @@ begin
           happened := foldline.read_time(stream, index + 1, event ->> 'occurredAt');
         end if;
 
-        insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
-        values (latest, coalesce(happened, current_timestamp), coalesce(given_id, gen_random_uuid()),
-                given_id is not null, coalesce(is_low, priority = 'low'), stream, kind, data, metadata)
-        on conflict do nothing;
-        if not found then
+        loop
+          insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
+          values (latest, coalesce(happened, current_timestamp), coalesce(given_id, gen_random_uuid()),
+                  given_id is not null, coalesce(is_low, priority = 'low'), stream, kind, data, metadata)
+          on conflict do nothing;
+          exit when found;
           -- The first event's place in the unique indexes is the lock on the stream, so only it can lose a race.
           if index = 0
              and exists (select from foldline.events e where e.stream = append_events.stream and e.version >= latest) then
@@ -346,9 +347,10 @@ begin
             select from foldline.events e where e.stream = append_events.stream and e.id = given_id and e.keyed
           ) then
             perform foldline.refuse(stream, index + 1, 'an earlier event of this append has the same id');
+          elsif not foldline.pass_used_number() then
+            raise exception 'an event collides with a stored one; has foldline.events a policy or an index of yours?';
           end if;
-          raise exception 'an event collides with a stored one; is the sequence of foldline.events behind its rows?';
-        end if;
+        end loop;
       end;
     end loop;
   end loop;

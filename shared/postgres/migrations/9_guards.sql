@@ -32,6 +32,16 @@ begin
   end if;
 end $$;
 
+-- After a collision: whether the number that this session last drew was in use. If so, the next one is not.
+create function foldline.pass_used_number() returns boolean language plpgsql
+security definer set search_path = pg_catalog, pg_temp as $$
+declare
+  drawn bigint := currval('foldline.events_seq_seq');
+begin
+  perform foldline.raise_sequence();
+  return exists (select from foldline.events where seq = drawn);
+end $$;
+
 -- The numbers below the last position's that have no position, whether or not they are forgotten.
 create function foldline.holes() returns int8multirange language sql stable as $$
   select coalesce(range_agg(int8range(after + 1, first_seq)), '{}')
@@ -91,3 +101,6 @@ begin
     and not exists (select from foldline.visible_among(state.unseen * int8multirange(int8range(null, below)), 1));
   return found;
 end $$;
+
+-- Every writer and reader needs these, whatever default privileges say. They change nothing unless the sequence is behind.
+grant execute on function foldline.pass_used_number, foldline.mend_sequence to public;

@@ -16,7 +16,7 @@ pub use append::{Append, AppendError};
 pub use decide::{Command, DecideError, Decided};
 pub use feed::{Feed, StorePage};
 use foldline_engine::{Error, Result};
-pub(crate) use journal::own_connection;
+pub(crate) use journal::{mend_sequence, own_connection};
 pub(crate) use live::events_of;
 pub use live::{AsOf, LoadError};
 pub use row::Recorded;

@@ -9,6 +9,7 @@ use sqlx::{Executor, PgConnection, Postgres, query, query_as, query_scalar};
 use super::copy;
 use crate::Store;
 use crate::error::{Classify, classify, sqlstate};
+use crate::store::{mend_sequence, own_connection};
 
 const ATTEMPTS: usize = 10;
 const MATCHED_BY_RANK: &str = "select count(*) from pg_temp.placed p join pg_temp.streams s using (stream) \
@@ -75,7 +76,8 @@ impl Store {
         unversioned: Unversioned,
     ) -> Result<Imported, ImportError> {
         // However this ends, the connection closes, and that rolls back whatever is not committed.
-        let mut connection = self.pool().acquire().await.classify()?.detach();
+        let mut connection = own_connection(self.pool()).await?;
+        mend_sequence(&mut connection).await?;
         connection.execute(include_str!("begin.sql")).await.classify()?;
         let given = copy::stage(&mut connection, events).await?;
         for attempt in 0..ATTEMPTS {
