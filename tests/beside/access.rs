@@ -15,7 +15,7 @@ async fn with_roles(roles: &[&str]) -> Result<(World, Server)> {
     let cluster = Server::started(Kind::Postgres, &[])?;
     let world = postgres_only(World::with(cluster.settings()).await);
     for role in roles {
-        execute(&world, &format!("create role {role} login")).await;
+        execute(&world, &format!("create user {role}")).await;
     }
     Ok((world, cluster))
 }
@@ -86,7 +86,7 @@ async fn a_version_with_other_columns_keeps_the_access_or_is_held() -> Result<()
     let secure = format!(
         "alter table {table} enable row level security; create policy own on {table} using (id = 'a' and only_v1);
          grant select on tallies, {table} to tenant; alter view tallies set (security_invoker);
-         alter default privileges grant all on tables to anon"
+         comment on column tallies.total is '@omit'; alter default privileges grant all on tables to anon"
     );
     execute(&world, &secure).await;
 
@@ -96,6 +96,53 @@ async fn a_version_with_other_columns_keeps_the_access_or_is_held() -> Result<()
     until("version 2 serves", async || rows_as(&world, "tenant", "select only_v2 from tallies").await.is_ok()).await;
     assert_eq!(rows_as(&world, "tenant", "select from tallies").await, Ok(1));
     is_denied(&world, "anon", "select from tallies").await;
+    assert_eq!(number(&world, "select count(*) where col_description('tallies'::regclass, 3) = '@omit'").await, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_policy_never_reads_a_generation_that_has_stopped_serving() -> Result<()> {
+    let (world, _cluster) = with_roles(&["tenant"]).await?;
+    let _run = shop(&world).await;
+    let secure = "alter table foldline_stats_g1.orders_view enable row level security;
+        create policy few on foldline_stats_g1.orders_view using ((select sum(reserved) from foldline_stats_g1.inventory) < 11);
+        grant select on orders_view, foldline_stats_g1.orders_view, foldline_stats_g1.inventory to tenant;
+        alter view orders_view set (security_invoker);
+        create table own (); create policy own on own using (exists (select from foldline_stats_g1.inventory))";
+    execute(&world, secure).await;
+    assert_names(&refusal(&world, &["rebuild", "stats"]).await, &["the policy own on public.own"]);
+
+    execute(&world, "drop table own").await;
+    world.foldline(&["rebuild", "stats"]).await;
+    assert_eq!(rows_as(&world, "tenant", "select from orders_view").await, Ok(5));
+    sell(&world, "b", 1).await;
+    world.foldline(&["wait"]).await;
+    assert_eq!(rows_as(&world, "tenant", "select from orders_view").await, Ok(0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rebuild_under_another_role_locks_no_reader_out_and_waits_for_what_that_role_lacks() -> Result<()> {
+    let (mut world, cluster) = with_roles(&["own", "rotated in role own", "reader", "reporting"]).await?;
+    execute(&world, &format!("alter database {} owner to own", world.namespace)).await;
+    let [own, rotated] =
+        ["own", "rotated"].map(|role| format!("postgres://{role}@{}/{}", cluster.addr(), world.namespace));
+    world.set("DATABASE_URL", own);
+    world.foldline(&["migrate"]).await;
+    let _run = world.launch("stats-projector").env("DATABASE_URL", rotated).spawn();
+    sell(&world, "a", 5).await;
+    let hinder = "grant select on orders_view to reader; alter view customer_stats owner to reporting;
+        create schema auth; create function auth.ok() returns boolean return true;
+        create policy closed on foldline_stats_g1.daily_sales_report using (auth.ok())";
+    execute(&world, hinder).await;
+
+    assert_names(&refusal(&world, &["rebuild", "stats"]).await, &["schema auth"]);
+    execute(&world, "grant usage on schema auth to own").await;
+    trouble_is_named(&world, "stats", "belongs to reporting").await;
+    execute(&world, "alter view customer_stats owner to own").await;
+    world.foldline(&["rebuild", "stats"]).await;
+    assert_eq!(rows_as(&world, "reader", "select from orders_view").await, Ok(5));
+    world.foldline(&["migrate"]).await;
     Ok(())
 }
 

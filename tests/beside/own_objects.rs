@@ -3,6 +3,7 @@
 use anyhow::Result;
 use foldline::testkit::counter::Counter;
 use foldline::{Hashes, Index, Service};
+use foldline_servers::{Kind, Server};
 use harness::{Model, TOKEN, World, until};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -162,6 +163,31 @@ async fn a_users_indices_and_aliases_are_neither_joined_nor_deleted() -> Result<
     trouble_is_named(&world, "search", "-orders-own").await;
     call(Method::GET, "/@-own/_count").await?;
     call(Method::GET, "/@-global/_alias/@").await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_template_puts_no_index_behind_a_users_alias_and_a_clone_is_the_users() -> Result<()> {
+    let search = Server::started(Kind::Elasticsearch, &[])?;
+    let mut world = World::with(search.settings()).await;
+    world.settings.retain(|name, _| name != "KAFKA_BROKERS" && name != "REDIS_URL");
+    let orders = format!("{}-orders", world.namespace);
+    let send = async |request: reqwest::RequestBuilder| {
+        anyhow::Ok(request.send().await?.error_for_status()?.json::<Value>().await?)
+    };
+    let template = json!({"index_patterns": [format!("{orders}-*")], "template": {"aliases": {"own": {}}}});
+    send(world.elasticsearch(Method::PUT, "/_index_template/own").json(&template)).await?;
+    send(world.elasticsearch(Method::PUT, &format!("/{orders}-2027"))).await?;
+    let _run = shop(&world).await;
+    send(world.elasticsearch(Method::POST, "/own/_doc?refresh").json(&json!({}))).await?;
+    assert_eq!(send(world.elasticsearch(Method::GET, "/own/_count")).await?["count"], 1);
+
+    let retired = format!("/{orders}-g{}", status_of(&world, "search").await["generation"]);
+    world.foldline(&["rebuild", "search"]).await;
+    send(world.elasticsearch(Method::PUT, &format!("{retired}/_clone/{orders}-g20270104"))).await?;
+    world.foldline(&["rebuild", "search"]).await;
+    until("the old index is deleted", async || send(world.elasticsearch(Method::GET, &retired)).await.is_err()).await;
+    send(world.elasticsearch(Method::GET, &format!("/{orders}-g20270104"))).await?;
     Ok(())
 }
 

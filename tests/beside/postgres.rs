@@ -164,11 +164,46 @@ async fn a_sequence_that_was_set_back_fails_no_append_and_hides_no_event() {
 #[tokio::test]
 async fn an_import_is_not_upset_by_a_sequence_that_was_set_back() {
     let (world, mut projector) = with_forgotten_holes().await;
-    import_history(&world, 5).await;
     projector.terminate().await;
     execute(&world, "alter table foldline.events alter seq restart").await;
     import_history(&world, 10).await;
     assert_eq!(status(&world).await["position"], number(&world, "select count(*) from foldline.events").await);
+}
+
+#[tokio::test]
+async fn generations_keep_rising_after_their_sequence_was_set_back() {
+    let world = migrated(World::new().await, &["REDIS_URL"]).await;
+    let _run = shop(&world).await;
+    world.foldline(&["rebuild", "--all"]).await;
+    execute(&world, "alter sequence foldline.generations_number_seq restart").await;
+    world.foldline(&["rebuild", "cache"]).await;
+    assert_eq!(status_of(&world, "cache").await["generation"], 7);
+}
+
+#[tokio::test]
+async fn what_is_left_of_another_store_is_refused_by_name() {
+    let world = postgres_only(World::new().await);
+    shop(&world).await.terminate().await;
+    execute(&world, "truncate foldline.migrations").await;
+    assert_names(&refusal(&world, &["migrate"]).await, &["a dump of the schema alone"]);
+
+    let drop = "drop schema foldline cascade; drop view orders_view, customer_stats, daily_sales_report, inventory";
+    execute(&world, drop).await;
+    assert_names(&refusal(&world, &["migrate"]).await, &["foldline_stats_g1", "did not make"]);
+    assert_eq!(number(&world, "select count(*) from foldline_stats_g1.orders_view").await, 5);
+}
+
+#[tokio::test]
+async fn a_publication_of_one_generations_table_is_named_and_stops_no_process() {
+    let world = postgres_only(World::new().await);
+    let _run = shop(&world).await;
+    execute(&world, "create publication cdc for table foldline_stats_g1.orders_view where (status = 'shipped')").await;
+    sell(&world, "b", 1).await;
+    trouble_is_named(&world, "stats", "change the publication").await;
+
+    execute(&world, "alter publication cdc set table foldline_stats_g1.orders_view").await;
+    world.foldline(&["rebuild", "stats"]).await;
+    trouble_is_named(&world, "stats", "the publication cdc").await;
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use foldline_servers::{Kind, Port, Server};
 use futures_util::future::try_join_all;
 use harness::{Model, World, until};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tempfile::NamedTempFile;
 
 use crate::rig::*;
@@ -75,5 +75,20 @@ async fn appends_through_a_transaction_pooler_are_all_projected() -> Result<()> 
     try_join_all((0..8).map(write)).await?;
     world.converges(Model::POSTGRES).await;
     assert_eq!(number(&world, "select count(*) from orders_view").await, 8 * 20);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs PgBouncer"]
+async fn a_command_through_a_pooler_changes_no_setting_of_the_applications() -> Result<()> {
+    let cluster = Server::started(Kind::Postgres, &[("statement_timeout", "5s")])?;
+    let world = migrated(World::with(cluster.settings()).await, &[]).await;
+    let pooler = Pooler::start(&cluster)?;
+    let pooled = format!("postgres://postgres@127.0.0.1:{}/{}", pooler.port.number(), world.namespace);
+    let mut application = until("the pooler listens", async || PgConnection::connect(&pooled).await).await;
+
+    world.launch("foldline").args(["status"]).env("DATABASE_URL", &pooled).output().await;
+    let settings = "select current_setting('statement_timeout') || ' ' || current_setting('enable_seqscan')";
+    assert_eq!(sqlx::raw_sql(settings).fetch_one(&mut application).await?.get::<String, _>(0), "5s on");
     Ok(())
 }

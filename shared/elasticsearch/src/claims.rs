@@ -52,9 +52,6 @@ impl Claims for SearchSink {
     }
 
     async fn clear(&self) -> Result<()> {
-        for index in self.generation_indices().await?.into_keys() {
-            self.delete_index(&index).await?;
-        }
-        Ok(())
+        self.delete_generations(|_, _| true).await
     }
 }

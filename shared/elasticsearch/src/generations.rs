@@ -16,6 +16,8 @@ use crate::documents::visible;
 use crate::error::blame_the_setup;
 use crate::index::{MAKER, write_alias_of};
 
+/// The member of a mapping's `_meta` that holds the name under which Foldline made the index.
+const MADE_AS: &str = "foldline_index";
 const WRITE_BLOCK: &str = "index.blocks.write";
 
 #[derive(Deserialize)]
@@ -41,9 +43,10 @@ impl SearchSink {
     pub(crate) async fn create_index(&self, name: &str, mut definition: Value) -> Result<()> {
         let (indices, alias) = (self.client.api.indices(), write_alias_of(name));
         definition["aliases"] = json!({ &alias: { "is_write_index": true } });
+        definition["mappings"]["_meta"][MADE_AS] = name.into();
         let sent = indices.create(IndicesCreateParts::Index(name)).body(&definition).send().await;
         if self.acknowledged(sent, "resource_already_exists_exception").await? {
-            return Ok(());
+            return self.leave_templates_aliases(name).await;
         }
         match self.makers(&[name]).await?.get(name) {
             None => Err(self.client.trouble(&format!("deleted {name} while it was being created"))),
@@ -56,9 +59,27 @@ impl SearchSink {
         }
     }
 
-    pub(crate) async fn delete_index(&self, name: &str) -> Result<()> {
-        let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[name])).send().await;
-        self.acknowledged(sent, "index_not_found_exception").await.map(drop)
+    /// An application's template for `orders-*` would put a new index behind the application's own alias.
+    async fn leave_templates_aliases(&self, index: &str) -> Result<()> {
+        let remove = |alias| json!({ "remove": { "index": index, "alias": alias } });
+        let actions = Vec::from_iter(self.users_aliases(index).await?.into_iter().map(remove));
+        if actions.is_empty() { Ok(()) } else { self.change_aliases(actions.into()).await }
+    }
+
+    /// Deletes the generations' indices that are chosen by name and maker. If one has a user's alias, it deletes none.
+    pub(crate) async fn delete_generations(&self, is_chosen: impl Fn(&str, &Value) -> bool) -> Result<()> {
+        let mut chosen = self.generation_indices().await?;
+        chosen.retain(|index, maker| is_chosen(index, maker));
+        for index in chosen.keys() {
+            if let Some(alias) = self.users_aliases(index).await?.first() {
+                return Err(self.client.trouble(&format!("keeps {index} for its alias {alias}; remove or move that")));
+            }
+        }
+        for index in chosen.keys() {
+            let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[index])).send().await;
+            self.acknowledged(sent, "index_not_found_exception").await?;
+        }
+        Ok(())
     }
 
     /// Fails if a name that readers use leads only to someone else's index. One that was added to it is no clash.
@@ -89,7 +110,12 @@ impl SearchSink {
         let indices = self.client.api.indices();
         let sent = indices.get_mapping(IndicesGetMappingParts::Index(names)).ignore_unavailable(true).send().await;
         let mappings: BTreeMap<String, Value> = self.client.reply(sent).await.map_err(blame_the_setup)?;
-        Ok(mappings.into_iter().map(|(name, index)| (name, index["mappings"]["_meta"][MAKER].clone())).collect())
+        let maker = |name: &str, meta: &Value| match &meta[MADE_AS] {
+            // A clone inherits the mapping.
+            Value::String(original) if original != name => Value::Null,
+            _ => meta[MAKER].clone(),
+        };
+        Ok(mappings.iter().map(|(name, index)| (name.clone(), maker(name, &index["mappings"]["_meta"]))).collect())
     }
 
     /// A user's index may fit the pattern too, as `orders-global` does.
@@ -104,21 +130,22 @@ impl SearchSink {
         Ok(found)
     }
 
-    /// The aliases of each generation's index, by name.
-    async fn aliases(&self) -> Result<BTreeMap<String, Map<String, Value>>> {
+    async fn users_aliases(&self, index: &str) -> Result<Vec<String>> {
+        let own = [self.index.public_alias().into(), self.index.unfiltered_alias(), write_alias_of(index)];
+        let all = self.aliases_of(index).await?.remove(index).unwrap_or_default();
+        Ok(all.into_iter().map(|(alias, _)| alias).filter(|alias| !own.contains(alias)).collect())
+    }
+
+    /// The aliases of each index that fits the pattern.
+    async fn aliases_of(&self, pattern: &str) -> Result<BTreeMap<String, Map<String, Value>>> {
         #[derive(Deserialize)]
         struct Aliased {
             aliases: Map<String, Value>,
         }
-        let (own, indices, all) =
-            (self.generation_indices().await?, self.client.api.indices(), self.index.concrete('*'));
-        let sent = indices.get_alias(IndicesGetAliasParts::Index(&[&all])).send().await;
+        let (indices, patterns) = (self.client.api.indices(), [pattern]);
+        let sent = indices.get_alias(IndicesGetAliasParts::Index(&patterns)).ignore_unavailable(true).send().await;
         let found: BTreeMap<String, Aliased> = self.client.reply(sent).await.map_err(blame_the_setup)?;
-        Ok(found
-            .into_iter()
-            .filter(|(index, _)| own.contains_key(index))
-            .map(|(index, its)| (index, its.aliases))
-            .collect())
+        Ok(found.into_iter().map(|(index, its)| (index, its.aliases)).collect())
     }
 
     async fn is_blocked(&self, name: &str) -> Result<bool> {
@@ -169,7 +196,9 @@ impl Generations for SearchSink {
 
     async fn serve(&self, generation: &Generation) -> Result<()> {
         let (public, unfiltered) = (self.index.public_alias(), self.index.unfiltered_alias());
-        let (name, aliases) = (self.index.concrete(generation.number), self.aliases().await?);
+        let (name, own) = (self.index.concrete(generation.number), self.generation_indices().await?);
+        let mut aliases = self.aliases_of(&self.index.concrete('*')).await?;
+        aliases.retain(|index, _| own.contains_key(index));
         let mut actions = Vec::new();
         for (alias, definition) in [(public, json!({ "filter": visible() })), (&unfiltered, json!({}))] {
             let others = aliases.iter().filter(|(index, its)| **index != name && its.contains_key(alias));
@@ -192,23 +221,6 @@ impl Generations for SearchSink {
 
     async fn retain(&self, projection: &str, numbers: &[u64]) -> Result<()> {
         let is_unwanted = |index: &str| self.index.number_of(index).is_some_and(|number| !numbers.contains(&number));
-        let mut unwanted = self.generation_indices().await?;
-        unwanted.retain(|index, maker| maker == projection && is_unwanted(index));
-        if unwanted.is_empty() {
-            return Ok(());
-        }
-        let mut kept = Ok(());
-        for (index, aliases) in self.aliases().await?.iter().filter(|(index, _)| unwanted.contains_key(*index)) {
-            let own = [self.index.public_alias().into(), self.index.unfiltered_alias(), write_alias_of(index)];
-            match aliases.keys().find(|alias| !own.contains(alias)) {
-                Some(alias) => {
-                    let why =
-                        format!("keeps {index}, which does not serve, for its alias {alias}; remove or move that");
-                    kept = Err(self.client.trouble(&why));
-                }
-                None => self.delete_index(index).await?,
-            }
-        }
-        kept
+        self.delete_generations(|index, maker| maker == projection && is_unwanted(index)).await
     }
 }

@@ -12,11 +12,27 @@ create function foldline.role_name(role_id oid) returns text language sql stable
   select case role_id when 0 then 'public' else role_id::regrole::text end
 $$;
 
+create function foldline.schema_of(relation regclass) returns text language sql stable as $$
+  select relnamespace::regnamespace::text from pg_class where oid = relation
+$$;
+
+-- A generation's schema names its installation in its comment, since a store that is made anew numbers them from 1 again.
+create function foldline.schema_label() returns text language sql stable as $$
+  select 'A generation of the Foldline installation ' || installation from foldline.store
+$$;
+
+create function foldline.is_own_schema(in_schema text) returns boolean language sql stable as $$
+  select exists (
+    select from pg_namespace n join pg_proc p on p.pronamespace = n.oid, obj_description(n.oid, 'pg_namespace') label
+    where n.nspname = in_schema and p.proname = '_wipe'
+      and (label = foldline.schema_label() or label is null or label not like 'A generation of the Foldline %'))
+$$;
+
 -- The tables that Foldline made in a generation's schema.
 create function foldline.tables_in(in_schema text) returns table (relation regclass, name text) language sql stable as $$
   select c.oid::regclass, c.relname::text from pg_namespace n join pg_class c on c.relnamespace = n.oid
   where n.nspname = in_schema and c.relkind = 'r'
-    and exists (select from pg_proc where pronamespace = n.oid and proname = '_wipe')
+    and (select foldline.is_own_schema(in_schema))
     and (c.relname = '_fence' or exists (select from pg_trigger where tgrelid = c.oid and tgname = 'wipe'))
 $$;
 
@@ -53,11 +69,13 @@ language sql stable set search_path = pg_catalog as $$
       ('force', relforcerowsecurity)) settings (verb, is_set)
     where oid = source and is_set
     union
-    select format('create policy %I on %s as %s for %s to %s %s %s', polname, target,
+    select format('create policy %I on %s as %s for %s to %s %s', polname, target,
       case when polpermissive then 'permissive' else 'restrictive' end,
       case polcmd when 'r' then 'select' when 'a' then 'insert' when 'w' then 'update' when 'd' then 'delete' else 'all' end,
       (select string_agg(foldline.role_name(id), ', ' order by id) from unnest(polroles) id),
-      'using (' || pg_get_expr(polqual, polrelid) || ')', 'with check (' || pg_get_expr(polwithcheck, polrelid) || ')')
+      -- A condition that reads another table of its generation must read the target's.
+      replace(concat('using (' || pg_get_expr(polqual, polrelid) || ')', ' with check (' || pg_get_expr(polwithcheck, polrelid) || ')'),
+              foldline.schema_of(source) || '.', foldline.schema_of(target) || '.'))
     from pg_policy
     where polrelid = source and polname::text not in (select name from foldline.declared_policies where relation = target)
     order by 1)
@@ -85,7 +103,7 @@ begin
   end if;
 end $$;
 
--- If a policy does not fit the target's columns, it closes the target instead, and returns why.
+-- If a policy cannot be copied, as when the target lacks its column, it closes the target instead, and returns why.
 create function foldline.copy_access(source regclass, target regclass) returns text
 language plpgsql set search_path = pg_catalog as $$
 declare
@@ -103,10 +121,24 @@ begin
   end if;
   begin
     execute array_to_string(wanted, '; ');
-  exception when undefined_column or undefined_function or datatype_mismatch or cannot_coerce or invalid_text_representation then
-    return format('a policy on %s does not fit the new table (%s); change or drop that policy', source, sqlerrm);
+  exception when syntax_error_or_access_rule_violation or data_exception then
+    return format('a policy on %s cannot be put on the new table (%s); mend that, or change or drop the policy', source, sqlerrm);
   end;
   return null;
+end $$;
+
+-- The views read with their owner's rights, so a generation stays that role's when one of its members builds the next.
+create function foldline.copy_owner(source text, target text) returns void language plpgsql as $$
+declare
+  owner regrole := (select nspowner from pg_namespace where nspname = source);
+begin
+  if owner <> (select nspowner from pg_namespace where nspname = target) and pg_has_role(owner, 'usage') then
+    execute format('alter schema %I owner to %s', target, owner);
+    execute (select string_agg(format('alter %s owner to %s', object, owner), '; ') from (
+      select 'table ' || relation from foldline.tables_in(target)
+      union all select 'function ' || oid::regprocedure from pg_proc where pronamespace = target::regnamespace
+    ) objects (object));
+  end if;
 end $$;
 
 -- Gives a generation the access of the one that readers see. Returns what stands in the way, or null.
@@ -119,6 +151,7 @@ begin
   if served = in_schema then
     return null;
   end if;
+  perform foldline.copy_owner(served, in_schema);
   perform foldline.set_users_of_schema(in_schema, foldline.users_of_schema(served));
   for own in
     select t.relation, earlier.relation as predecessor,
@@ -165,14 +198,13 @@ begin
 end $$;
 
 -- A stream's rows are deleted and inserted anew with each event, which a foreign key would pass on to a user's rows.
-create function foldline.refuse_foreign_keys() returns trigger language plpgsql as $$
+create function foldline.refuse_foreign_keys(relation regclass) returns void language plpgsql as $$
 begin
   perform foldline.await_operator(format(
     'cannot write %s: its rows are replaced with each event, so drop the foreign key %I of %s',
-    tg_relid::regclass, c.conname, c.conrelid::regclass))
+    relation, c.conname, c.conrelid::regclass))
   from pg_trigger t join pg_constraint c on c.oid = t.tgconstraint
-  where t.tgrelid = tg_relid and c.confrelid = tg_relid and c.conrelid <> tg_relid;
-  return null;
+  where t.tgrelid = relation and c.confrelid = relation and c.conrelid <> relation;
 end $$;
 
 create function foldline.guard_tables(in_schema text) returns void language plpgsql as $$
@@ -183,7 +215,13 @@ begin
     select relation from foldline.tables_in(in_schema)
     where not exists (select from pg_trigger where tgrelid = relation and tgname = 'refuse_foreign_keys')
   loop
-    execute format('create trigger refuse_foreign_keys before delete on %s execute function foldline.refuse_foreign_keys()', own);
+    -- The trigger's function is the generation's own, or `pg_restore --clean` could not drop the schema foldline.
+    execute format($guard$
+      comment on schema %1$I is %3$L;
+      create or replace function %1$I._guard() returns trigger language plpgsql as
+        'begin perform foldline.refuse_foreign_keys(tg_relid); return null; end';
+      create trigger refuse_foreign_keys before delete on %2$s execute function %1$I._guard()
+    $guard$, in_schema, own, foldline.schema_label());
     -- A table with no key takes no delete while a publication covers it.
     if not exists (select from pg_index where indrelid = own and indisprimary and indimmediate) then
       execute format('alter table %s replica identity full', own);

@@ -80,6 +80,9 @@ begin
   execute format('create view %s %s', public_name, query);
   execute (select format('alter view %s owner to %s; comment on view %1$s is %3$L', public_name, relowner::regrole, obj_description(oid, 'pg_class'))
            from pg_class where oid = earlier);
+  execute coalesce((
+    select string_agg(format('comment on column %s.%I is %L', public_name, name, col_description(earlier, old.place)), '; ')
+    from foldline.columns_of(earlier) old join foldline.columns_of(public_name::regclass) fresh using (name)), '');
   perform foldline.copy_access(earlier, public_name::regclass);
   execute format('drop view %s', earlier);
 end $$;
@@ -119,6 +122,24 @@ begin
   update foldline.served_tables set view_definition = foldline.definition_of(public_name::regclass) where name = model;
 end $$;
 
+-- What would fail at the switch, lock readers out after it, or leave a policy reading rows that no longer change.
+create function foldline.access_obstacle(of_projection text, in_schema text) returns text
+language sql stable set search_path = pg_catalog as $$
+  select case
+    when not pg_has_role(v.relowner, 'usage')
+      then format('the view %s belongs to %s; grant that role to %I, or change the owner', v.oid::regclass, v.relowner::regrole, current_user)
+    else format('%s, which owns the view %s, may not read its table; grant it select', v.relowner::regrole, v.oid::regclass) end
+  from foldline.tables_in(in_schema) own join pg_class v on v.oid = to_regclass(foldline.view_name(own.name))
+  where not (pg_has_role(v.relowner, 'usage') and has_table_privilege(v.relowner, own.relation, 'select'))
+  union all
+  select format('the policy %I on %s reads %s, which would no longer change; have it read the model''s view', p.polname, p.polrelid::regclass, own.relation)
+  from foldline.served_tables s, foldline.tables_in(s.source_schema) own
+  join pg_depend d on (d.refclassid, d.refobjid) = ('pg_class'::regclass, own.relation)
+  join pg_policy p on (d.classid, d.objid) = ('pg_policy'::regclass, p.oid)
+  where s.projection = of_projection and s.name = own.name and foldline.schema_of(p.polrelid) <> s.source_schema
+  limit 1
+$$;
+
 -- Fails unless readers could be switched to the generation, with no more access than they have.
 create function foldline.check_switch(of_projection text, in_schema text, models text[]) returns void language plpgsql as $$
 declare
@@ -128,6 +149,7 @@ begin
   if not exists (select from foldline.served_tables where projection = of_projection and source_schema = in_schema) then
     perform foldline.check_views(of_projection, models);
     obstacle := foldline.follow_access(of_projection, in_schema);
+    obstacle := coalesce(obstacle, foldline.access_obstacle(of_projection, in_schema));
     perform foldline.await_operator(format('cannot serve %s: %s', of_projection, obstacle)) where obstacle is not null;
   end if;
 end $$;
@@ -169,8 +191,8 @@ declare
 begin
   if to_regnamespace(broken) is null then
     return;
-  elsif not exists (select from pg_proc where pronamespace = to_regnamespace(broken) and proname = '_wipe') then
-    perform foldline.await_operator(format('cannot make the schema %s: there is one that Foldline did not make; rename or drop it', broken));
+  elsif not foldline.is_own_schema(broken) then
+    perform foldline.await_operator(format('cannot make the schema %s: there is one that this store did not make; rename or drop it', broken));
   end if;
   execute format('alter schema %I rename to %I', broken, new_name);
   update foldline.served_tables set source_schema = new_name where source_schema = broken;
@@ -178,7 +200,7 @@ begin
   where strpos(view_definition, broken || '.') > 0;
 end $$;
 
--- Users' views, foreign keys and triggers that are tied to one generation, and so do not follow a switch.
+-- Users' views, foreign keys, triggers and publications that are tied to one generation, and so do not follow a switch.
 create function foldline.dependents_of(in_schema text) returns text language sql stable set search_path = pg_catalog as $$
   select string_agg(distinct dependent, ', ') from foldline.tables_in(in_schema) own, lateral (
     select 'the view ' || r.ev_class::regclass
@@ -188,6 +210,9 @@ create function foldline.dependents_of(in_schema text) returns text language sql
     union all
     select format('the foreign key %I of %s', conname, conrelid::regclass) from pg_constraint
     where confrelid = own.relation and conrelid <> confrelid
+    union all
+    select format('its place in the publication %I', pubname) from pg_publication_rel r join pg_publication p on p.oid = r.prpubid
+    where r.prrelid = own.relation
     union all
     select format('the trigger %I', tgname) from pg_trigger
     where tgrelid = own.relation and not tgisinternal and tgname not in ('wipe', 'refuse_foreign_keys')
@@ -200,13 +225,13 @@ set lock_timeout = '2s' set search_path = pg_catalog as $$
 declare
   dependents text := foldline.dependents_of(in_schema);
 begin
-  if to_regproc(format('%I._wipe', in_schema)) is null then
+  if not foldline.is_own_schema(in_schema) then
     return null;
   end if;
   if not keep and dependents is null then
     begin
       execute concat('drop table ' || (select string_agg(relation::text, ', ') from foldline.tables_in(in_schema)) || ';',
-                     format('drop function if exists %1$I._wipe, %1$I._write, %1$I._read; drop schema %1$I', in_schema));
+                     format('drop function if exists %1$I._wipe, %1$I._guard, %1$I._write, %1$I._read; drop schema %1$I', in_schema));
       return null;
     exception when dependent_objects_still_exist then
       get stacked diagnostics dependents = pg_exception_detail;

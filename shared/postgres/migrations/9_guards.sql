@@ -7,7 +7,7 @@ create function foldline.refuse_change() returns trigger language plpgsql as $$
 begin
   raise exception using errcode = 'FL403',
     message = format('cannot %s foldline.%s: the read models would no longer match the store', lower(tg_op), tg_table_name),
-    hint = 'Append an event that corrects the earlier one. To start again, drop the database.';
+    hint = 'Append an event that corrects the earlier one.';
 end $$;
 
 create trigger append_only before update or delete or truncate on foldline.events execute function foldline.refuse_change();
@@ -62,6 +62,11 @@ declare
   holes int8multirange;
 begin
   perform foldline.raise_sequence();
+  perform setval(name, highest) from (values
+    ('foldline.generations_number_seq'::regclass, (select max(number) from foldline.generations)),
+    ('foldline.requests_id_seq', (select max(id) from foldline.requests)),
+    ('foldline.schemas_id_seq', (select max(id) from foldline.schemas))) others (name, highest)
+  where highest > coalesce(pg_sequence_last_value(name), 0);
   noticed := pg_sequence_last_value('foldline.rewind_noticed');
   if always or noticed is distinct from (select rewind_mended from foldline.store) then
     perform from foldline.frontier for update;

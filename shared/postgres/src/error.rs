@@ -56,8 +56,13 @@ pub(crate) fn classify(error: &sqlx::Error) -> Error {
         ("FL423", _) => return Error::transient(message),
         ("53100", _) => return Error::transient(format!("Postgres: {DISK_FULL}: {message}")),
         ("25006", _) => return Error::transient(format!("Postgres: {READ_ONLY}: {message}")),
+        // A publication's row filter or column list does not suit the table, and that is no fault of the projection.
+        ("42P10", _) if is_from(refusal, &["execReplication.c"]) => {
+            return Error::transient(format!("Postgres: {message}; change the publication that filters it"));
+        }
         ("FL410", _) => return Error::conflict(message),
-        ("54000", _) if is_wraparound(refusal) => Class::Transient,
+        // Near a wraparound, the server stops taking writes with the code of an oversized value.
+        ("54000", _) if is_from(refusal, &["varsup.c", "multixact.c"]) => Class::Transient,
         // Bad values, broken constraints, and rows too large for an index.
         (_, "21" | "22" | "23" | "54") => Class::Poison,
         // A wrong password, a missing privilege, or a table definition that is not SQL.
@@ -72,8 +77,8 @@ pub(crate) fn why_no_writes(error: &Error) -> Option<&'static str> {
     [DISK_FULL, READ_ONLY].into_iter().find(|cause| error.message.starts_with(&format!("Postgres: {cause}")))
 }
 
-/// The server stops taking writes with the code of an oversized value. Its message is translated, and its file is not.
-fn is_wraparound(refusal: &dyn DatabaseError) -> bool {
+/// For errors that share a code. Their messages are translated, and their source files are not.
+fn is_from(refusal: &dyn DatabaseError, files: &[&str]) -> bool {
     let file = refusal.try_downcast_ref::<PgDatabaseError>().and_then(PgDatabaseError::file);
-    matches!(file, Some("varsup.c" | "multixact.c"))
+    file.is_some_and(|file| files.contains(&file))
 }

@@ -10,6 +10,8 @@ values
   ('primary', not pg_is_in_recovery(), 'this is a standby; point DATABASE_URL at the primary'),
   ('writable', pg_is_in_recovery() or current_setting('default_transaction_read_only') = 'off',
    'default_transaction_read_only is on for this role or database; services go on by themselves once it is reset'),
+  ('direct connection', (select source = 'client' from pg_settings where name = 'DateStyle'),
+   'point DATABASE_URL at Postgres itself; behind a pooler Foldline cannot lift timeouts or steady its plans'),
   ('encoding', current_setting('server_encoding') = 'UTF8', 'create the database with the encoding UTF8'),
   ('fsync', current_setting('fsync')::boolean, 'set fsync = on, or a crash of the host can lose events'),
   ('autovacuum', current_setting('autovacuum')::boolean, 'set autovacuum = on; checkpoints are updated all the time'),

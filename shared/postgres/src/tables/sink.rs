@@ -35,8 +35,9 @@ impl TableSink {
     }
 
     async fn is_whole(&self, executor: impl sqlx::PgExecutor<'_>, schema: &str) -> Result<bool> {
-        sqlx::query_scalar("select bool_and(to_regclass(name) is not null) from unnest($1::text[]) name")
+        sqlx::query_scalar("select bool_and(to_regclass(name) is not null) and foldline.is_own_schema($2) from unnest($1::text[]) name")
             .bind(self.tables.relations(schema))
+            .bind(schema)
             .fetch_one(executor)
             .await
             .classify()
@@ -91,9 +92,8 @@ impl Sink for TableSink {
             }
         };
         let mut transaction = begin_alone(self.store.pool(), &schema).await?;
-        // It shows a store that lacks a migration for what it is, and not as a flaw of the tables.
-        let settle_in = "set local lock_timeout = '2s'; select foldline.view_schema()";
-        sqlx::raw_sql(settle_in).execute(&mut *transaction).await.classify()?;
+        // Readers and writers queue behind a change of access that waits for a slow reader.
+        sqlx::raw_sql("set local lock_timeout = '2s'").execute(&mut *transaction).await.classify()?;
         if !self.is_whole(&mut *transaction, &schema).await? {
             // What is left after the loss of a table is of no use, but the public views still rest on it.
             let sql = format!("select foldline.set_aside('{schema}'); {}", self.tables.create_sql(&schema));

@@ -1,4 +1,4 @@
-begin;
+begin isolation level read committed;
 set local enable_seqscan = on;
 set local work_mem = '64MB';
 
