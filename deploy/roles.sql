@@ -7,7 +7,7 @@
 -- Then, as foldline_owner, run `foldline migrate` and this file. It is safe to run again.
 
 grant usage on schema foldline to foldline_writer, foldline_service, foldline_api;
--- They check their caller's rights, but for those that only mend the events' sequence.
+-- They check their caller's rights, but for a few that mend a sequence or read a setting.
 grant execute on all functions in schema foldline to foldline_writer, foldline_service, foldline_api;
 
 -- An application appends, and can neither change nor delete an event.
@@ -19,12 +19,13 @@ grant usage, update on all sequences in schema foldline to foldline_service;
 revoke insert, update, delete on foldline.events, foldline.categories, foldline.migrations from foldline_service;
 revoke update, delete on foldline.events, foldline.categories from foldline_api;
 revoke insert, update, delete on foldline.migrations from foldline_api;
-alter default privileges in schema foldline grant select, insert, update, delete on tables to foldline_service;
+alter default privileges for role foldline_owner in schema foldline grant select, insert, update, delete on tables to foldline_service;
+alter default privileges for role foldline_owner in schema foldline grant select on tables to foldline_api;
 
 -- The API also reads the order models and writes orders inline. Each rebuild carries these grants over, so it needs
 -- no default privileges.
-alter default privileges revoke usage on schemas from foldline_api;
-alter default privileges revoke select, insert, update, delete on tables from foldline_api;
+alter default privileges for role foldline_owner revoke usage on schemas from foldline_api;
+alter default privileges for role foldline_owner revoke select, insert, update, delete on tables from foldline_api;
 do $$
 declare
   model record;

@@ -145,6 +145,35 @@ async fn a_near_miss_of_a_stock_events_field_is_refused_by_name() {
 }
 
 #[tokio::test]
+async fn a_value_that_would_split_a_sum_or_fit_no_row_is_refused() {
+    let world = migrated().await;
+    for (kind, data, field) in [
+        ("OrderCreated", json!({"customerId": ""}), "customerId"),
+        ("OrderCreated", json!({"currency": "eur"}), "currency"),
+        ("OrderCreated", json!({"currency": "EUR "}), "currency"),
+        ("OrderItemAdded", json!({"productId": "", "quantity": 1, "unitPrice": 1}), "productId"),
+        ("OrderConfirmed", json!({"confirmedAt": "0000-12-31T00:00:00Z"}), "confirmedAt"),
+    ] {
+        let event = json!({"type": kind, "data": data, "id": uuid::Uuid::nil(), "priority": "low"});
+        let refusal = importing(&world, &line("order-1", event)).output().await.stderr;
+        assert!(refusal.contains(&format!("line 1: {field}")), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn an_export_imports_even_if_a_writer_reused_an_id_that_the_store_made() {
+    let (world, copy) = (migrated().await, migrated().await);
+    world.append("a-1", json!([{"type": "First"}])).await;
+    let id: uuid::Uuid = sqlx::query_scalar("select id from foldline.events").fetch_one(&world.db).await.unwrap();
+    let again = json!([{"type": "Second", "id": id}]);
+    world.append("a-1", again.clone()).await;
+
+    let file = world.foldline(&["export"]).await;
+    assert_eq!([import(&copy, &file).await, import(&copy, &file).await], [(2, 0), (0, 2)]);
+    assert_eq!((copy.foldline(&["export"]).await, copy.append("a-1", again).await), (file, 2));
+}
+
+#[tokio::test]
 async fn lines_matched_by_rank_alone_are_reported_and_append_adds_them() {
     let world = migrated().await;
     let appending = async |file: &str| counts(importing(&world, file).args(["--append"]).output().await);

@@ -8,7 +8,8 @@ use super::{Api, mugs, postgres_only, send};
 async fn commands_follow_the_rules_and_show_in_postgres_with_no_projector() {
     let world = postgres_only().await;
     let api = Api::start(&world).await;
-    let act = async |action: &str| api.post(&format!("/orders/a%2Fb/{action}"), mugs()).await;
+    let body = |action: &str| if action == "items" { mugs() } else { json!({}) };
+    let act = async |action: &str| api.post(&format!("/orders/a%2Fb/{action}"), body(action)).await;
     let remove = async || send(api.request(Method::DELETE, "/orders/a%2Fb/items/mug")).await;
 
     act("confirm").await.refused(404, "no such order");
@@ -137,5 +138,9 @@ async fn a_body_that_the_store_would_refuse_is_a_400() {
         }
     }
     api.post("/orders", json!({ "currency": "EU\0" })).await.refused(400, "currency");
+    for command in ["confirm", "ship", "cancel"] {
+        let dated = json!({ "confirmedAt": "2020-01-01T00:00:00Z" });
+        api.post(&format!("/orders/1/{command}"), dated).await.refused(400, "confirmedAt");
+    }
     assert_eq!(api.get("/orders/1").await.ok()["version"], 1);
 }

@@ -176,15 +176,24 @@ async fn the_apis_role_gets_its_models_through_rebuilds_and_no_other_table() -> 
     let (mut world, cluster) = with_roles(&roles).await?;
     execute(&world, &format!("alter database {} owner to foldline_owner", world.namespace)).await;
     let url = |role: &str| format!("postgres://{role}@{}/{}", cluster.addr(), world.namespace);
-    let (owner, api) = (url("foldline_owner"), url("foldline_api"));
+    let [owner, api, writer] = ["foldline_owner", "foldline_api", "foldline_writer"].map(url);
     world.set("DATABASE_URL", owner);
     let _run = shop(&world).await;
     rows_as(&world, "foldline_owner", &checkout_file("deploy/roles.sql")).await.unwrap();
     rows_as(&world, "foldline_owner", "create table salaries ()").await.unwrap();
     is_denied(&world, "foldline_api", "select from salaries").await;
+    let import = world.launch("foldline").args(["import", "-"]).env("DATABASE_URL", writer);
+    import.stdin(r#"{"stream": "note-1", "type": "Noted"}"#).output().await.success();
 
     world.foldline(&["rebuild", "stats"]).await;
-    let mut api = world.launch("order-api").env("DATABASE_URL", api).spawn();
+    let table = serving_schema(&world, "stats").await + ".orders_view";
+    execute(&world, &format!("alter table {table} enable row level security")).await;
+    let doctor = async || world.launch("foldline").args(["doctor"]).env("DATABASE_URL", &api).output().await.stdout;
+    assert_names(&doctor().await, &[&format!("hides rows of {table}"), "security_invoker"]);
+    execute(&world, &format!("create policy api on {table} to foldline_api using (true)")).await;
+    assert!(!doctor().await.contains("hides rows"));
+
+    let mut api = world.launch("order-api").env("DATABASE_URL", &api).spawn();
     let (client, api) = (reqwest::Client::builder().no_proxy().build()?, api.url("api").await);
     let create = client.post(format!("{api}/orders")).json(&json!({"orderId": "new"}));
     for request in

@@ -9,7 +9,7 @@ use rdkafka::Message;
 use serde_json::json;
 
 use super::*;
-use crate::rig::topic::Topic;
+use crate::rig::topic::{Topic, stream_and_version};
 
 const SHARED: [(&str, &str, &str); 3] = [
     ("KAFKA_BROKERS", "outbox-relay", "foldline.order."),
@@ -101,6 +101,37 @@ async fn a_copy_is_refused_while_the_original_runs_and_then_takes_its_place() ->
 }
 
 #[tokio::test]
+async fn an_owner_that_shows_itself_only_in_kafka_keeps_its_other_names() -> Result<()> {
+    let mut first = World::new().await;
+    let redis = first.settings.remove("REDIS_URL");
+    shop(&first).await.terminate().await;
+    let _relay = open_relay(&first).await;
+    let (copy, stranger) = (copy_of(&first).await?, beside(&first).await);
+    stranger.foldline(&["migrate", "--store-only"]).await;
+    assert_names(&failure(copy.launch("search-projector").output().await), &["Kafka topic", "another copy"]);
+    assert_names(&failure(stranger.launch("cache-projector").output().await), &["Kafka topic", "another installation"]);
+
+    first.settings.extend(redis.map(|url| ("REDIS_URL".into(), url)));
+    let mut run = first.launch("foldline").args(["run"]).spawn();
+    first.converges(Model::ALL).await;
+    assert!(!run.log().contains("last owner"), "it had lost a claim");
+    run.assert_running();
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_that_is_halted_by_a_rollback_still_shows_itself() {
+    let first = World::new().await;
+    let run = shop(&first).await;
+    execute(&first, "update foldline.store set rolled_back = true").await;
+    until("the relay has halted", async || run.log().contains("standing by")).await;
+    let second = beside(&first).await;
+    for (server, _, name) in SHARED {
+        assert_names(&refusal_on(&second, server, "take-over").await, &[name, "in use"]);
+    }
+}
+
+#[tokio::test]
 async fn one_command_gives_abandoned_servers_to_a_fresh_database_and_nothing_old_shows() -> Result<()> {
     let first = World::new().await;
     shop(&first).await.terminate().await;
@@ -131,6 +162,9 @@ async fn another_installations_records_show_nowhere_and_halt_nothing() -> Result
     let (theirs, ours) = (Topic::of(&second, "high")?, Topic::of(&first, "high")?);
     let records = until("all are published", async || theirs.records().ok().filter(|all| all.len() == 7)).await;
     assert!(records.iter().any(|record| record.headers().is_some()));
+    // This one has no header, and would pass for the next of the stream's run.
+    let next = records.iter().find(|record| stream_and_version(record) == ("order-a1".into(), 4)).expect("it is there");
+    ours.produce([(b"order-a1".into(), next.payload().map(Vec::from))])?;
     ours.produce_copies(&records)?;
     ours.is_consumed().await;
     is_unharmed(&first, &mut run).await;

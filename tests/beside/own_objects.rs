@@ -53,7 +53,7 @@ async fn views_move_to_another_schema_under_running_services_with_their_grants()
     world.foldline(&["rebuild", "--all"]).await;
     assert_eq!((reserved(&mut run).await?, number(&world, KETTLES).await), (10.into(), 1));
     assert_eq!(
-        number(&world, "select has_table_privilege('pg_monitor', 'reads.inventory', 'select')::int::bigint").await,
+        number(&world, "select (has_table_privilege('pg_monitor', 'reads.inventory', 'select') and has_schema_privilege('pg_monitor', 'reads', 'usage'))::int::bigint").await,
         1
     );
     Ok(())
@@ -157,10 +157,11 @@ async fn a_users_indices_and_aliases_are_neither_joined_nor_deleted() -> Result<
     let _run = shop(&world).await;
     call(Method::PUT, "/@-global/_alias/@").await?;
     call(Method::PUT, &format!("/@-g{}/_alias/@-own", status_of(&world, "search").await["generation"])).await?;
-    for _ in 0..2 {
+    for _ in 0..3 {
         world.foldline(&["rebuild", "search"]).await;
     }
     trouble_is_named(&world, "search", "-orders-own").await;
+    until("only the next oldest is deleted", async || call(Method::GET, "/@-g4").await.is_err()).await;
     call(Method::GET, "/@-own/_count").await?;
     call(Method::GET, "/@-global/_alias/@").await?;
     Ok(())

@@ -148,10 +148,10 @@ async fn with_forgotten_holes() -> (World, Process) {
 
 #[tokio::test]
 async fn a_sequence_that_was_set_back_fails_no_append_and_hides_no_event() {
-    for appends in [1, 4] {
+    for (next_number, appends) in [(1, 1), (1, 4), (3, 2)] {
         let (world, mut projector) = with_forgotten_holes().await;
         projector.terminate().await;
-        execute(&world, "alter table foldline.events alter seq restart").await;
+        execute(&world, &format!("alter table foldline.events alter seq restart {next_number}")).await;
         for _ in 0..appends {
             world.append("order-a", json!([item("p1", 1)])).await;
         }

@@ -14,7 +14,7 @@ STORED = "select stream, version, id::text, type, occurred_at, data from foldlin
 # The header by which a projector knows a record for its own store's.
 PAGE = """
     select int8send(position) || uuid_send(last_id) || int8send((extract(epoch from now()) * 1e6)::bigint)
-           || uuid_send(installation)
+           || uuid_send(installation) || int4send(1)
     from foldline.advance(), foldline.store"""
 
 

@@ -317,7 +317,7 @@ async fn credentials_are_to_blame_only_until_they_have_worked() {
     });
     let sink = sink_at(&url.await, &world);
     assert_eq!(sink.create(&generation()).await.unwrap_err().class, Class::Fatal);
-    sink.create(&generation()).await.unwrap();
+    assert_eq!(sink.marks(&generation()).await.unwrap(), None);
     assert_eq!(sink.marks(&generation()).await.unwrap_err().class, Class::Transient);
 }
 

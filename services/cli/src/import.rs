@@ -16,6 +16,9 @@ use serde::de::IgnoredAny;
 
 use crate::{Outcome, output};
 
+const CURRENCY_BYTES: usize = 12;
+const YEAR_1_SECONDS: i64 = -62_135_596_800;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -45,7 +48,8 @@ pub async fn main(store: &Store, args: Args) -> Outcome {
     let (reader, progress) = open(&file).with_context(|| format!("cannot read {name}"))?;
     let events = reader.map(move |next| {
         let (place, mut record) = next?;
-        if checks_stock_events && !is_exported(&record) {
+        // A copy of a store must be exact, unreadable events and all.
+        if checks_stock_events && !record.is_exact() {
             check_readable(&record).map_err(|Unreadable(cause)| BadLine {
                 place,
                 cause: format!("{cause:.300}; to store it anyway, pass --allow-unreadable"),
@@ -89,11 +93,6 @@ fn open(path: &Path) -> Result<(Reader, ProgressBar)> {
     Ok((Reader::new(progress.wrap_read(input))?, progress))
 }
 
-/// A copy of a store must be exact, unreadable events and all.
-fn is_exported(record: &Record) -> bool {
-    record.id.is_some() && record.priority.is_some()
-}
-
 /// A stored event is there for good, so an amount like `2,55` is best caught while the file can still be mended.
 fn check_readable(record: &Record) -> Result<(), Unreadable> {
     let event = Event {
@@ -107,13 +106,34 @@ fn check_readable(record: &Record) -> Result<(), Unreadable> {
     };
     check_spelling(&event)?;
     let decoded = match event.category() {
-        OrderEvent::CATEGORY => event.decode::<OrderEvent>().map(drop),
+        OrderEvent::CATEGORY => {
+            event.decode::<OrderEvent>().and_then(|decoded| decoded.as_ref().map_or(Ok(()), check_values))
+        }
         StockEvent::CATEGORY => event.decode::<StockEvent>().map(drop),
         _ => Ok(()),
     };
     // The parser's own place counts from the start of the data, and would be taken for one in the file.
     let placeless = |Unreadable(cause)| Unreadable(cause.rsplit_once(" at line ").map_or(&*cause, |cut| cut.0).into());
     decoded.map_err(placeless)
+}
+
+/// These would be read, and then start a row of sums of their own, or fit no row at all.
+fn check_values(event: &OrderEvent) -> Result<(), Unreadable> {
+    let is_code = |text: &str| {
+        (1..=CURRENCY_BYTES).contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9'))
+    };
+    let flaw = match event {
+        OrderEvent::OrderCreated { customer_id: Some(id), .. } if id.is_empty() => {
+            "customerId is empty: a guest's is null"
+        }
+        OrderEvent::OrderCreated { currency: Some(code), .. } if !is_code(code) => "currency is not a code such as EUR",
+        OrderEvent::OrderItemAdded(item) if item.product_id.as_deref() == Some("") => "productId is empty: write null",
+        OrderEvent::OrderConfirmed { confirmed_at: Some(at) } if at.as_second() < YEAR_1_SECONDS => {
+            "confirmedAt is before the year 1"
+        }
+        _ => return Ok(()),
+    };
+    Err(Unreadable(flaw.into()))
 }
 
 /// The part of a stock event's schema that spells its type and fields.

@@ -5,7 +5,7 @@ use foldline::{Lane, ProjectorSettings, Result, ServerSettings, Servers, Service
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::output::{Format, line};
+use crate::output::{Format, line, remark};
 use crate::{Outcome, reachable_store};
 
 #[derive(clap::Args)]
@@ -86,8 +86,13 @@ pub async fn main(Args { format, settings }: Args) -> Outcome {
     let stock = settings.stock_services(&servers).await?;
     let topics = async {
         // Migrating needs no broker, and whoever uses a topic checks again.
-        let checked = check_topics(&stock, &servers).await;
-        checked.or_else(|error| if error.class == Class::Fatal { Err(error) } else { Ok(()) })
+        match check_topics(&stock, &servers).await {
+            Err(error) if error.class != Class::Fatal => {
+                remark(format_args!("cannot check who owns the topics: {error}"))
+            }
+            checked => checked?,
+        }
+        Ok(())
     };
     tokio::try_join!(topics, settings.check(&stock, &servers))?;
     settings.register(&stock, &servers).await?;
@@ -103,10 +108,7 @@ pub async fn categories(stock: &[Service], store: &Store) -> Result<Vec<String>>
 
 /// Fails if a topic that the relay will need is another installation's.
 pub async fn check_topics(stock: &[Service], servers: &Servers) -> Result<()> {
-    match servers.kafka {
-        Some(_) => servers.check_topics(&categories(stock, &servers.store).await?, &Lane::ALL).await,
-        None => Ok(()),
-    }
+    servers.check_topics(&categories(stock, &servers.store).await?, &Lane::ALL).await
 }
 
 pub async fn report(store: &Store, format: Format, verdict: &str) -> Outcome {

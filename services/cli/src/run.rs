@@ -1,12 +1,17 @@
 use std::process::ExitCode;
+use std::time::Duration;
 
 use foldline::engine::Monitor;
 use foldline::process::{Access, AccessSettings};
 use foldline::{Error, Result, Servers, Service, Shutdown, Uuid, process};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use tokio::time::timeout;
 
 use crate::{migrate, output};
+
+/// Long enough to see a living owner renew its claim.
+const CHECK_LIMIT: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -41,20 +46,13 @@ async fn run(args: &Args, shutdown: Shutdown) -> Result<()> {
     };
 
     let mut services = Vec::new();
-    if servers.kafka.is_some() {
-        services.push(foldline::relay::run(&servers, shutdown.clone()).boxed_local());
-    }
     if !stock.is_empty() {
         let api = order_api::serve(&migrate.servers.servers()?, &args.api, access.clone(), shutdown.clone())?;
         services.push(api.boxed_local());
     }
-    for service in stock {
-        // Each has its own connections, as it would in a process of its own, so that none can starve another.
-        let (servers, shutdown) = (migrate.servers.servers()?, shutdown.clone());
-        services.push(async move { service.run(&servers, &migrate.projector, shutdown).await }.boxed_local());
-    }
     let store = migrate.servers.postgres.store()?;
-    services.push(foldline_console::serve(store, &args.console, access, shutdown)?.boxed_local());
+    services.push(foldline_console::serve(store, &args.console, access, shutdown.clone())?.boxed_local());
+    services.push(pipeline(migrate, &servers, &stock, &shutdown).boxed_local());
     try_join_all(services).await.map(drop)
 }
 
@@ -69,6 +67,30 @@ async fn prepare(migrate: &migrate::Settings, servers: &Servers) -> Result<Vec<S
         monitor.retry("Postgres", || migrate.register(&stats, servers)).await?;
     }
     Ok(stock)
+}
+
+/// Runs the relay and the projectors.
+async fn pipeline(
+    migrate: &migrate::Settings,
+    servers: &Servers,
+    stock: &[Service],
+    shutdown: &Shutdown,
+) -> Result<()> {
+    // Another owner that shows itself in one server must not lose the others meanwhile.
+    let check = async |service: &Service| service.check(servers, &migrate.projector).await.or_else(Error::if_fatal);
+    let checked = timeout(CHECK_LIMIT, try_join_all(stock.iter().map(check)));
+    shutdown.run_until_cancelled(checked).await.and_then(Result::ok).transpose()?;
+
+    let mut services = Vec::new();
+    if servers.kafka.is_some() {
+        services.push(foldline::relay::run(servers, shutdown.clone()).boxed_local());
+    }
+    for service in stock {
+        // Each has its own connections, as it would in a process of its own, so that none can starve another.
+        let servers = migrate.servers.servers()?;
+        services.push(async move { service.run(&servers, &migrate.projector, shutdown.clone()).await }.boxed_local());
+    }
+    try_join_all(services).await.map(drop)
 }
 
 /// Makes a token if none is set, and then returns that too.

@@ -24,8 +24,5 @@ async fn take_over(settings: &Settings, servers: &Servers) -> Result<()> {
     let stock = settings.stock_services(servers).await?;
     tokio::try_join!(check_topics(&stock, servers), settings.check(&stock, servers))?;
     settings.register(&stock, servers).await?;
-    if servers.kafka.is_some() {
-        servers.claim_topics(&categories(&stock, &servers.store).await?, &Lane::ALL).await?;
-    }
-    Ok(())
+    servers.claim_topics(&categories(&stock, &servers.store).await?, &Lane::ALL).await
 }

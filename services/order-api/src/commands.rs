@@ -68,6 +68,11 @@ pub struct NewItem {
     unit_price: Money,
 }
 
+/// The body of a command that takes nothing. A field in it would be lost.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}
+
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Path)]
@@ -114,28 +119,48 @@ pub async fn add_item(
 /// Remove a product's latest line from a draft
 #[utoipa::path(delete, path = "/orders/{id}/items/{productId}", tag = "Commands", params(ItemPath, Conditions),
     responses((status = 200, description = "Stored", body = Written)))]
-pub async fn remove_item(app: State, InPath(path): InPath<ItemPath>, conditions: Conditions) -> Answer {
+pub async fn remove_item(
+    app: State,
+    InPath(path): InPath<ItemPath>,
+    conditions: Conditions,
+    _: InBody<Empty>,
+) -> Answer {
     run(&app, &path.id, OrderCommand::RemoveItem((*path.product_id).into()), conditions).await
 }
 
 /// Confirm a draft that has lines
 #[utoipa::path(post, path = "/orders/{id}/confirm", tag = "Commands", params(OrderPath, Conditions),
     responses((status = 200, description = "Stored", body = Written)))]
-pub async fn confirm_order(app: State, InPath(path): InPath<OrderPath>, conditions: Conditions) -> Answer {
+pub async fn confirm_order(
+    app: State,
+    InPath(path): InPath<OrderPath>,
+    conditions: Conditions,
+    _: InBody<Empty>,
+) -> Answer {
     run(&app, &path.id, OrderCommand::Confirm, conditions).await
 }
 
 /// Ship a confirmed order
 #[utoipa::path(post, path = "/orders/{id}/ship", tag = "Commands", params(OrderPath, Conditions),
     responses((status = 200, description = "Stored", body = Written)))]
-pub async fn ship_order(app: State, InPath(path): InPath<OrderPath>, conditions: Conditions) -> Answer {
+pub async fn ship_order(
+    app: State,
+    InPath(path): InPath<OrderPath>,
+    conditions: Conditions,
+    _: InBody<Empty>,
+) -> Answer {
     run(&app, &path.id, OrderCommand::Ship, conditions).await
 }
 
 /// Cancel a draft or a confirmed order
 #[utoipa::path(post, path = "/orders/{id}/cancel", tag = "Commands", params(OrderPath, Conditions),
     responses((status = 200, description = "Stored", body = Written)))]
-pub async fn cancel_order(app: State, InPath(path): InPath<OrderPath>, conditions: Conditions) -> Answer {
+pub async fn cancel_order(
+    app: State,
+    InPath(path): InPath<OrderPath>,
+    conditions: Conditions,
+    _: InBody<Empty>,
+) -> Answer {
     run(&app, &path.id, OrderCommand::Cancel, conditions).await
 }
 

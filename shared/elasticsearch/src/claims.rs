@@ -1,5 +1,8 @@
 //! The claim on an index's names. It is a document in an index of its own, since a generation's may be fenced.
 
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
 use foldline_engine::{Claim, Claims, Class, Error, Owned, Owner, Result, async_trait};
 
 use crate::SearchSink;
@@ -26,7 +29,11 @@ impl SearchSink {
 #[async_trait]
 impl Claims for SearchSink {
     async fn owners(&self) -> Result<Vec<Owned>> {
-        let stored = match self.client.document(&write_alias_of(&self.index.claim_index()), ID).await {
+        let alias = write_alias_of(&self.index.claim_index());
+        // Unlike a write, a read does not wait for an index that another process is just making.
+        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(20);
+        let read = (|| self.client.document(&alias, ID)).retry(pauses).when(|error| error.message.contains("shard"));
+        let stored = match read.await {
             Err(missing) if missing.class == Class::Conflict => None,
             stored => Some(stored?),
         };
@@ -52,6 +59,13 @@ impl Claims for SearchSink {
     }
 
     async fn clear(&self) -> Result<()> {
-        self.delete_generations(|_, _| true).await
+        let indices = self.generation_indices().await?;
+        for index in indices.keys() {
+            self.check_unaliased(index).await?;
+        }
+        for index in indices.keys() {
+            self.delete_index(index).await?;
+        }
+        Ok(())
     }
 }

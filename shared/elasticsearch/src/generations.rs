@@ -66,20 +66,19 @@ impl SearchSink {
         if actions.is_empty() { Ok(()) } else { self.change_aliases(actions.into()).await }
     }
 
-    /// Deletes the generations' indices that are chosen by name and maker. If one has a user's alias, it deletes none.
-    pub(crate) async fn delete_generations(&self, is_chosen: impl Fn(&str, &Value) -> bool) -> Result<()> {
-        let mut chosen = self.generation_indices().await?;
-        chosen.retain(|index, maker| is_chosen(index, maker));
-        for index in chosen.keys() {
-            if let Some(alias) = self.users_aliases(index).await?.first() {
-                return Err(self.client.trouble(&format!("keeps {index} for its alias {alias}; remove or move that")));
+    /// Fails if a user has an alias on the index, which would go with it.
+    pub(crate) async fn check_unaliased(&self, index: &str) -> Result<()> {
+        match self.users_aliases(index).await?.first() {
+            Some(alias) => {
+                Err(self.client.trouble(&format!("keeps {index} for its alias {alias}; remove or move that")))
             }
+            None => Ok(()),
         }
-        for index in chosen.keys() {
-            let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[index])).send().await;
-            self.acknowledged(sent, "index_not_found_exception").await?;
-        }
-        Ok(())
+    }
+
+    pub(crate) async fn delete_index(&self, index: &str) -> Result<()> {
+        let sent = self.client.api.indices().delete(IndicesDeleteParts::Index(&[index])).send().await;
+        self.acknowledged(sent, "index_not_found_exception").await.map(drop)
     }
 
     /// Fails if a name that readers use leads only to someone else's index. One that was added to it is no clash.
@@ -220,7 +219,15 @@ impl Generations for SearchSink {
     }
 
     async fn retain(&self, projection: &str, numbers: &[u64]) -> Result<()> {
-        let is_unwanted = |index: &str| self.index.number_of(index).is_some_and(|number| !numbers.contains(&number));
-        self.delete_generations(|index, maker| maker == projection && is_unwanted(index)).await
+        let mut outcome = Ok(());
+        for (index, maker) in self.generation_indices().await? {
+            if maker == projection && self.index.number_of(&index).is_some_and(|number| !numbers.contains(&number)) {
+                match self.check_unaliased(&index).await {
+                    Ok(()) => self.delete_index(&index).await?,
+                    kept => outcome = kept,
+                }
+            }
+        }
+        outcome
     }
 }

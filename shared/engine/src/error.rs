@@ -46,4 +46,10 @@ impl Error {
     pub fn fatal(message: impl Display) -> Self {
         Self { class: Class::Fatal, message: message.to_string() }
     }
+
+    /// Lets any other class pass, for an early check that is made again when it matters.
+    #[doc(hidden)]
+    pub fn if_fatal(self) -> Result<()> {
+        if self.class == Class::Fatal { Err(self) } else { Ok(()) }
+    }
 }

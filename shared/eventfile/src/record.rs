@@ -37,6 +37,11 @@ impl Record {
         Self { stream, version, id, kind, occurred_at, priority, data, metadata }
     }
 
+    /// Whether it leaves nothing for the store to decide, as a line of an export does.
+    pub fn is_exact(&self) -> bool {
+        self.version.is_some() && self.id.is_some() && self.occurred_at.is_some() && self.priority.is_some()
+    }
+
     /// Writes one line of JSON Lines, in several small writes.
     pub fn write_line(&self, out: &mut impl Write) -> io::Result<()> {
         out.write_all(br#"{"stream":"#)?;

@@ -1,25 +1,25 @@
 //! Which topics are this installation's.
 
-use std::time::Duration;
-
 use foldline_engine::{Class, Error, Monitor, Result};
 use foldline_kafka::{TopicClaims, Topics};
 use foldline_projection::Lane;
 
 use crate::Servers;
-
-const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+use crate::runner::RENEWAL_INTERVAL;
 
 #[doc(hidden)]
 impl Servers {
-    /// Fails as fatal if one of these categories' topics is another installation's. It writes nothing.
+    /// Fails as fatal if one of these categories' topics is another installation's. It writes nothing, and without
+    /// Kafka does nothing.
     pub async fn check_topics(&self, categories: &[String], lanes: &[Lane]) -> Result<()> {
-        self.store.control().check_claim(&self.topic_claims(categories, lanes).await?, None).await
+        let Some(names) = self.topic_claims(categories, lanes).await? else { return Ok(()) };
+        self.unless_outdated(&names, self.store.control().check_claim(&names, None).await).await
     }
 
     /// Makes those of the topics that exist this installation's, or renews that.
     pub async fn claim_topics(&self, categories: &[String], lanes: &[Lane]) -> Result<()> {
-        self.store.control().claim(&self.topic_claims(categories, lanes).await?, None).await
+        let Some(names) = self.topic_claims(categories, lanes).await? else { return Ok(()) };
+        self.unless_outdated(&names, self.store.control().claim(&names, None).await).await
     }
 
     /// Shows that the topic's owner is alive, until it has another. A consumer does that too, since the consumers of a
@@ -35,10 +35,21 @@ impl Servers {
         }
     }
 
-    async fn topic_claims(&self, categories: &[String], lanes: &[Lane]) -> Result<TopicClaims> {
-        let (kafka, opened) = (self.needed_kafka()?, self.store.control().opened_topics().await?);
-        let names = categories.iter().flat_map(|category| lanes.iter().map(|&lane| kafka.topic(category, lane)));
+    /// This store's own relay may have opened a topic, and published to it, since `names` were made.
+    async fn unless_outdated(&self, names: &TopicClaims, verdict: Result<()>) -> Result<()> {
+        match verdict {
+            Err(_) if self.store.control().opened_topics().await?.len() > names.opened.len() => {
+                Err(Error::transient("Kafka: a topic was opened while its owner was looked up"))
+            }
+            verdict => verdict,
+        }
+    }
+
+    async fn topic_claims(&self, categories: &[String], lanes: &[Lane]) -> Result<Option<TopicClaims>> {
+        let Some(kafka) = &self.kafka else { return Ok(None) };
+        let opened = self.store.control().opened_topics().await?;
         let opened = opened.iter().map(|(category, lane)| kafka.topic(category, *lane)).collect();
-        Ok(TopicClaims { topics: Topics::new(kafka)?, names: names.collect(), opened })
+        let names = categories.iter().flat_map(|category| lanes.iter().map(|&lane| kafka.topic(category, lane)));
+        Ok(Some(TopicClaims { topics: Topics::new(kafka)?, names: names.collect(), opened }))
     }
 }

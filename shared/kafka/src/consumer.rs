@@ -168,8 +168,8 @@ struct Reader<'a> {
     /// Ids that named no schema, and until when that is remembered.
     unknown: HashMap<u32, Instant>,
     next: BTreeMap<i32, i64>,
-    /// By partition: the key of the run that is being read, if this store published it, and otherwise nothing.
-    own_runs: BTreeMap<i32, Vec<u8>>,
+    /// By partition: the key of the latest run that this store published, and how many of its records are to come.
+    own_runs: BTreeMap<i32, (Vec<u8>, u32)>,
 }
 
 impl Reader<'_> {
@@ -234,7 +234,8 @@ impl Reader<'_> {
     /// Adds a record to the batch, and returns the bytes that it takes there.
     fn take(&mut self, record: &BorrowedMessage<'_>, batch: &mut Batch) -> usize {
         self.next.insert(record.partition(), record.offset() + 1);
-        let (key, own_run) = (record.key().unwrap_or_default(), self.own_runs.entry(record.partition()).or_default());
+        let key = record.key().unwrap_or_default();
+        let (run_key, left_in_run) = self.own_runs.entry(record.partition()).or_default();
         let mut absent = None;
         // rdkafka panics on a header whose name is not UTF-8. Foldline writes none, so it can be passed over.
         let nth = |all, index| catch_unwind(AssertUnwindSafe(|| BorrowedHeaders::try_get(all, index))).ok().flatten();
@@ -244,10 +245,13 @@ impl Reader<'_> {
             match (header.key, header.value) {
                 (headers::ABSENT, value) => absent = value,
                 (headers::PAGE, Some(value)) => {
-                    own_run.clear();
+                    *left_in_run = 0;
                     let is_own = |page: &Page| page.installation == self.member.subscription.installation;
-                    let Some(Page { witness, stored_at, .. }) = Page::read(value).filter(is_own) else { continue };
-                    own_run.extend_from_slice(key);
+                    let Some(Page { witness, stored_at, records, .. }) = Page::read(value).filter(is_own) else {
+                        continue;
+                    };
+                    key.clone_into(run_key);
+                    *left_in_run = records;
                     if batch.witnesses.last() != Some(&witness) {
                         batch.witnesses.push(witness);
                         batch.stored_at = batch.stored_at.into_iter().chain([stored_at]).min();
@@ -257,7 +261,8 @@ impl Reader<'_> {
             }
         }
         // Of any other record only the key is believed, so its stream is read from the store.
-        let is_own = own_run == key;
+        let is_own = *left_in_run > 0 && run_key == key;
+        *left_in_run -= u32::from(is_own);
         match self.decode(record.payload().unwrap_or_default(), absent) {
             Ok(event) if event.stream.as_bytes() == key && !is_own => {}
             Ok(event) if event.stream.as_bytes() == key => {

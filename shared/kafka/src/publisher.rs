@@ -16,6 +16,7 @@ use rdkafka::{ClientContext, Message};
 use tokio::sync::Notify;
 
 use crate::client::{classify, lock};
+use crate::headers::Page;
 use crate::{Kafka, headers};
 
 static PUBLISHED: LazyLock<IntCounterVec> =
@@ -91,14 +92,14 @@ impl Publisher {
         page: (Witness, Timestamp),
         monitor: &Monitor,
     ) -> Result<Vec<Acknowledged>> {
-        let page = headers::Page { witness: page.0, stored_at: page.1, installation: self.installation }.write();
+        let page = Page { witness: page.0, stored_at: page.1, installation: self.installation, records: 0 };
         let mut acknowledged = vec![None; events.len()];
         let (mut first, mut as_stub) = (0, None);
         while let Some(skipped) = acknowledged[first..].iter().position(Option::is_none) {
             first += skipped;
             let stub = as_stub == Some(first);
             let (indexes, bytes) = self.next_request(events, &acknowledged, first, stub);
-            let Err(error) = self.send(events, &indexes, &page, stub, &mut acknowledged).await else {
+            let Err(error) = self.send(events, &indexes, page, stub, &mut acknowledged).await else {
                 monitor.succeeded();
                 continue;
             };
@@ -143,7 +144,7 @@ impl Publisher {
         &mut self,
         events: &[Event],
         indexes: &[usize],
-        page: &[u8],
+        page: Page,
         stub: bool,
         acknowledged: &mut [Option<Acknowledged>],
     ) -> Result<()> {
@@ -154,11 +155,13 @@ impl Publisher {
             None => Producer::start(&self.kafka, if bulk { "10" } else { "0" })?,
         };
         // Encoding first lets the records of each partition arrive within one linger, and so go as one request.
-        let (mut buffer, mut previous, mut records) = (Vec::new(), None, Vec::with_capacity(indexes.len()));
-        for event in indexes.iter().map(|&index| &events[index]) {
-            let starts_run = previous.replace(&event.stream) != Some(&event.stream);
-            let headers = self.encode(event, starts_run.then_some(page), stub, &mut buffer);
-            records.push((buffer.clone(), headers));
+        let (mut buffer, mut records) = (Vec::new(), Vec::with_capacity(indexes.len()));
+        for run in indexes.chunk_by(|&one, &next| events[one].stream == events[next].stream) {
+            let mut page = Some(Page { records: run.len() as u32, ..page }.write());
+            for &index in run {
+                let headers = self.encode(&events[index], page.take().as_deref(), stub, &mut buffer);
+                records.push((buffer.clone(), headers));
+            }
         }
         let (mut sent, mut refusal) = (0, None);
         for (&index, (value, headers)) in indexes.iter().zip(records) {

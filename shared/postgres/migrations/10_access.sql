@@ -164,8 +164,9 @@ begin
     if own.predecessor is null then
       -- An inline write locks every table of its generation.
       execute coalesce((
-        select string_agg(format('grant select, insert, update, delete on %s to %s', own.relation, foldline.role_name(grantee)), '; ')
-        from foldline.tables_in(served) t, foldline.grants_on(t.relation) where t.name = '_streams' and privilege = 'INSERT'), '');
+        select string_agg(distinct format('grant select, insert, update, delete on %s to %s', own.relation, foldline.role_name(grantee)), '; ')
+        from foldline.tables_in(served) t, foldline.grants_on(t.relation)
+        where t.name in ('_streams', '_marks', '_fence') and privilege = 'INSERT'), '');
     end if;
   end loop;
   return obstacle;

@@ -34,8 +34,8 @@ end $$;
 
 create function foldline.check_views(of_projection text, models text[]) returns void language sql as $$
   select foldline.await_operator(format(
-    'cannot serve %s: the %s is not as Foldline made it, and would be replaced; rename or drop it, or choose another schema '
-    'for the read models with `foldline migrate --view-schema NAME`',
+    'cannot serve %s: the %s has the name of a read model, and Foldline did not make it so; rename it, or choose '
+    'another schema for the read models with `foldline migrate --view-schema NAME`',
     of_projection, (select type || ' ' || identity from pg_identify_object('pg_class'::regclass, taken, 0))))
   from unnest(models) model, to_regclass(foldline.view_name(model)) taken
   where taken is not null and not foldline.is_own_view(model)
@@ -243,7 +243,7 @@ begin
          || ', or move that to the read model''s view';
 end $$;
 
--- The views keep their grants, and users' own views follow them.
+-- The views keep their grants, and users' own views follow them. A new schema lets in those who could use the views.
 create function foldline.move_views(new_schema text) returns void language plpgsql set lock_timeout = '5s' as $$
 declare
   model text;
@@ -254,7 +254,11 @@ begin
   lock table foldline.served_tables in exclusive mode;
   if not exists (select from pg_namespace where nspname = new_schema) then
     execute format('create schema %I', new_schema);
-    perform foldline.set_users_of_schema(new_schema, '{}');
+    perform foldline.set_users_of_schema(new_schema, array(
+      select distinct foldline.role_name(grantee)
+      from foldline.served_tables, foldline.grants_on(to_regclass(foldline.view_name(name)))
+      where has_schema_privilege(case grantee when 0 then 'public' else pg_get_userbyid(grantee) end,
+                                 (select view_schema from foldline.store), 'usage') order by 1));
   end if;
   for model in select distinct name from foldline.served_tables order by 1 loop
     if to_regclass(format('%I.%I', new_schema, model)) is not null then

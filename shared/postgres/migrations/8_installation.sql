@@ -54,6 +54,9 @@ create function foldline.opened_topics() returns json language sql stable as $$
   select json_agg(json_build_array(category, lane)) from foldline.relay, unnest(opened) category
 $$;
 
-create function foldline.is_store_only() returns boolean language sql stable as $$
+-- An import asks, and its role may have no right but to append.
+create function foldline.is_store_only() returns boolean language sql stable
+security definer set search_path = pg_catalog, pg_temp as $$
   select store_only from foldline.store
 $$;
+grant execute on function foldline.is_store_only to public;

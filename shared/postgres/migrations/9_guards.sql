@@ -20,6 +20,10 @@ create sequence foldline.rewind_noticed;
 -- The value that the journal has been mended for.
 alter table foldline.store add rewind_mended bigint;
 
+create function foldline.notice_rewind() returns void language sql as $$
+  select setval('foldline.rewind_noticed', (extract(epoch from clock_timestamp()) * 1e6)::bigint)
+$$;
+
 -- Logical replication carries rows and not sequences, so an upgrade by it leaves the sequence behind the events.
 create function foldline.raise_sequence() returns void language plpgsql
 security definer set search_path = pg_catalog, pg_temp as $$
@@ -27,7 +31,7 @@ declare
   highest bigint := (select max(seq) from foldline.events);
 begin
   if highest > coalesce(pg_sequence_last_value('foldline.events_seq_seq'), 0) then
-    perform setval('foldline.rewind_noticed', (extract(epoch from clock_timestamp()) * 1e6)::bigint);
+    perform foldline.notice_rewind();
     perform setval('foldline.events_seq_seq', highest);
   end if;
 end $$;
@@ -38,8 +42,12 @@ security definer set search_path = pg_catalog, pg_temp as $$
 declare
   drawn bigint := currval('foldline.events_seq_seq');
 begin
-  perform foldline.raise_sequence();
-  return exists (select from foldline.events where seq = drawn);
+  if not exists (select from foldline.events where seq = drawn) then
+    return false;
+  end if;
+  -- If it was the highest, the sequence no longer looks behind.
+  perform foldline.notice_rewind(), foldline.raise_sequence();
+  return true;
 end $$;
 
 -- The numbers below the last position's that have no position, whether or not they are forgotten.

@@ -44,7 +44,9 @@ pub(crate) fn is_undefined(error: &sqlx::Error) -> bool {
 pub(crate) fn classify(error: &sqlx::Error) -> Error {
     let Some(refusal) = error.as_database_error() else {
         return Error::transient(match error {
-            sqlx::Error::PoolTimedOut => "Postgres: no connection within 3 s; it is down or busy".into(),
+            sqlx::Error::PoolTimedOut => {
+                "Postgres: no connection within 3 s; it is down or busy, or DATABASE_POOL_SIZE is too small".into()
+            }
             other => format!("Postgres: {other}"),
         });
     };

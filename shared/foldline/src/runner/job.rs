@@ -6,6 +6,7 @@ use foldline_engine::{Definition, Generation, Monitor, Reaction, Reactor, Result
 use foldline_postgres::control::{Control, Registration};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::sync::OnceCell;
 
 use super::precedence::Precedence;
 use crate::{ProjectorSettings, Servers};
@@ -37,6 +38,8 @@ pub(crate) struct Job {
     pub(super) control: Control,
     pub(super) settings: ProjectorSettings,
     pub(super) precedence: Precedence,
+    /// Set once its topics have shown no sign of another owner, or could not be asked.
+    pub(super) topics_checked: OnceCell<()>,
 }
 
 impl Job {
@@ -56,24 +59,7 @@ impl Job {
             control,
             settings: settings.clone(),
             precedence,
-        }
-    }
-
-    /// Fails as fatal if a name that its read model needs is someone else's. It writes nothing.
-    pub async fn check(&self) -> Result<()> {
-        let Some(sink) = self.sink() else { return Ok(()) };
-        sink.check_names(&self.name).await?;
-        match sink.claims() {
-            Some(names) => self.control.check_claim(names, Some(&self.name)).await,
-            None => Ok(()),
-        }
-    }
-
-    /// Makes the read model's names this projection's, or renews that. It comes before every task.
-    pub(super) async fn claim(&self) -> Result<()> {
-        match self.sink().and_then(Sink::claims) {
-            Some(names) => self.control.claim(names, Some(&self.name)).await,
-            None => Ok(()),
+            topics_checked: OnceCell::new(),
         }
     }
 

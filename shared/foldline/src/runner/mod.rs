@@ -4,6 +4,7 @@
 //! stops them to match. A task that fails starts again from its checkpoint. So a crash, a rebalance, a loss and an operator's
 //! command all end in the same way.
 
+mod claims;
 mod follower;
 mod job;
 mod keeper;
@@ -17,6 +18,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "kafka")]
+pub(crate) use claims::RENEWAL_INTERVAL;
 use foldline_engine::{Class, Error, Monitor, Result};
 use foldline_postgres::Store;
 use foldline_postgres::control::{Plan, Troubles};
@@ -97,9 +100,7 @@ impl Runner {
         let job = &self.job;
         if !*registered {
             // So that a clash leaves no registration. A server that is slow or down is checked before the first write.
-            if let Ok(Err(clash @ Error { class: Class::Fatal, .. })) = timeout(CHECK_LIMIT, job.check()).await {
-                return Err(clash);
-            }
+            timeout(CHECK_LIMIT, job.check()).await.unwrap_or(Ok(())).or_else(Error::if_fatal)?;
             job.enrol().await?;
             *registered = true;
         }

@@ -27,6 +27,8 @@ pub(super) enum Task {
         generation: u64,
         among: Vec<(u64, State)>,
     },
+    /// Show other installations that this one is alive, while it may do nothing else.
+    KeepClaims,
     Fill(u64),
     Verify(u64),
     /// Compare with the serving generation, and wait for an operator.
@@ -62,6 +64,7 @@ impl Job {
             Task::Consume { generation, lane, .. } => self.consume(generation, lane, stop).await,
             Task::Tail { generation, lane, until } => self.tail(generation, lane, until, stop).await,
             Task::Watch { generation, .. } => self.watch(generation).await,
+            Task::KeepClaims => self.keep_claims().await,
             Task::Fill(generation) => self.fill(generation).await,
             Task::Verify(generation) => self.verify_new(generation).await,
             Task::Hold { generation, serving } => self.hold(generation, serving).await,
@@ -75,11 +78,11 @@ impl Job {
 }
 
 pub(super) fn wanted(job: &Job, plan: &Plan) -> Vec<Task> {
-    let mut tasks = Vec::new();
     let Some(serving) = plan.generations.iter().find(|each| each.state == State::Serving).filter(|_| !plan.rolled_back)
     else {
-        return tasks;
+        return vec![Task::KeepClaims];
     };
+    let mut tasks = Vec::new();
     let candidate = plan.generations.iter().find(|each| !matches!(each.state, State::Serving | State::Retired));
     let is_mine = |generation: &&GenerationPlan| generation.version == job.version() && !generation.void;
     let may_write = |generation: &&GenerationPlan| is_mine(generation) && !plan.paused && !generation.halted;

@@ -40,6 +40,17 @@ struct Watch {
     silent_for: Duration,
 }
 
+impl Seen {
+    /// For how long the name has been watched and found just so. `None` if it has changed.
+    fn silence_of(&mut self, found: &Owned) -> Option<Duration> {
+        let now = Instant::now();
+        let new = || Watch { first: found.clone(), seen_at: now, silent_for: Duration::ZERO };
+        let watch = self.others.entry(found.name.clone()).or_insert_with(new);
+        watch.silent_for += (now - std::mem::replace(&mut watch.seen_at, now)).min(LONGEST_GAP);
+        (watch.first == *found).then_some(watch.silent_for)
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Identity {
@@ -142,10 +153,9 @@ impl Control {
     async fn is_free(&self, found: &Owned, whose: Whose, me: &Identity) -> Result<bool> {
         let Owned { name, owner, .. } = found;
         let (database, age_seconds) = match owner {
-            Owner::Known(held) => (
-                format!(" (its database is named {:?})", held.database),
-                me.claim.renewed_at.duration_since(held.renewed_at).as_secs(),
-            ),
+            Owner::Known(held) => {
+                (format!(" (named {:?})", held.database), me.claim.renewed_at.duration_since(held.renewed_at).as_secs())
+            }
             _ => (String::new(), 0),
         };
         let way_out = "give this one a FOLDLINE_NAMESPACE or servers of its own";
@@ -154,26 +164,22 @@ impl Control {
             return Ok(true);
         } else if whose == Whose::Stranger && !me.takes_over {
             return Err(Error::fatal(format!(
-                "{name} belongs to another installation{database}; {way_out}, or if the other is gone for good, \
+                "{name} belongs to another installation's database{database}; {way_out}, or if the other is gone for good, \
                  run `foldline take-over`"
             )));
         }
-        let earlier = self.seen().others.remove(name);
-        if earlier.is_none() && age_seconds < LONG_GONE_SECONDS {
-            tracing::info!(name, "waiting {} s to see whether its last owner still runs", SILENCE.as_secs());
-        }
-        if earlier.as_ref().is_none_or(|watch| watch.first == *found) {
-            let silent_for =
-                earlier.map_or(Duration::ZERO, |watch| watch.silent_for + watch.seen_at.elapsed().min(LONGEST_GAP));
-            self.seen()
-                .others
-                .insert(name.clone(), Watch { first: found.clone(), seen_at: Instant::now(), silent_for });
+        if let Some(silent_for) = self.seen().silence_of(found) {
+            if silent_for.is_zero() && age_seconds < LONG_GONE_SECONDS {
+                tracing::info!(name, "waiting {} s to see whether its last owner still runs", SILENCE.as_secs());
+            }
             return Ok(age_seconds >= LONG_GONE_SECONDS || silent_for >= SILENCE);
         }
+        self.seen().others.remove(name);
         if me.takes_over {
             self.allow_takeover(false).await?;
         }
-        let owner = if whose == Whose::Original { "another copy of this database" } else { "another installation" };
+        let owner =
+            if whose == Whose::Original { "another copy of this database" } else { "another installation's database" };
         Err(Error::fatal(format!("{name} is in use by {owner}{database}; {way_out}, or stop the other's services")))
     }
 

@@ -11,9 +11,13 @@ create temporary table incoming (
   version bigint,
   occurred_at timestamptz,
   id uuid,
+  exact boolean not null,
   low boolean not null,
   stream text collate "C" not null,
   type text not null,
   data text not null,
   metadata text
 ) on commit drop;
+
+-- The lines whose id counts as made by the store: see unkeyed.sql.
+create temporary table unkeyed (source tid not null) on commit drop;

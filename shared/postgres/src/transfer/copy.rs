@@ -62,6 +62,7 @@ fn encode(place: Place, record: &Record, out: &mut Vec<u8>) {
         version.as_ref().map(|bytes| &bytes[..]),
         occurred_at.as_ref().map(|bytes| &bytes[..]),
         record.id.as_ref().map(AsRef::as_ref),
+        Some(&[u8::from(record.is_exact())]),
         Some(&[u8::from(record.priority == Some(Lane::Low))]),
         Some(record.stream.as_bytes()),
         Some(record.kind.as_bytes()),

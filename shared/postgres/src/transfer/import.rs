@@ -115,6 +115,7 @@ async fn store_missing(
     }
     refuse(connection, query_as(include_str!("faults.sql")).bind(limits::CATEGORIES as i64)).await?;
     if collided {
+        connection.execute(include_str!("unkeyed.sql")).await.classify()?;
         refuse(connection, query_as(include_str!("reused_id.sql"))).await?;
     }
     connection.execute("select foldline.admit_category(name) from pg_temp.new_categories").await.classify()?;

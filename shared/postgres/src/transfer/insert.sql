@@ -1,6 +1,6 @@
 insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
 select missing.version, coalesce(given.occurred_at, now()), coalesce(given.id, gen_random_uuid()),
-       given.id is not null, missing.low, given.stream, given.type,
+       given.id is not null and missing.source not in (select source from pg_temp.unkeyed), missing.low, given.stream, given.type,
        case when octet_length(given.data) > 524288 then foldline.shed(given.data::json) else given.data::json end,
        case when octet_length(given.metadata) > 524288 then foldline.shed(given.metadata::json) else given.metadata::json end
 from (

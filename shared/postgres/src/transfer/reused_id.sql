@@ -6,7 +6,7 @@ from (
     min(p.version) over (partition by p.stream, given.id)
   ) as owner
   from pg_temp.placed p join pg_temp.incoming given on given.ctid = p.source
-  where given.id is not null
+  where given.id is not null and p.source not in (select source from pg_temp.unkeyed)
 ) owned
 where owner <> version
 order by event limit 1
