@@ -162,6 +162,17 @@ async fn a_sequence_that_was_set_back_fails_no_append_and_hides_no_event() {
 }
 
 #[tokio::test]
+async fn an_append_that_runs_from_a_hole_into_used_numbers_stores_nothing_and_can_be_repeated() {
+    let (world, mut projector) = with_forgotten_holes().await;
+    projector.terminate().await;
+    let append = format!("select foldline.append('order-c', 0, '{}')", sale());
+    execute(&world, "alter table foldline.events alter seq restart").await;
+    assert_names(&sql_error(&world, &append).await, &["sequence", "try again"]);
+    execute(&world, &append).await;
+    assert_eq!(status(&world).await["position"], 5);
+}
+
+#[tokio::test]
 async fn an_import_is_not_upset_by_a_sequence_that_was_set_back() {
     let (world, mut projector) = with_forgotten_holes().await;
     projector.terminate().await;

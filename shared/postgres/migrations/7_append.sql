@@ -226,6 +226,30 @@ begin
   end if;
 end $$;
 
+-- Stores all but the first event of an append, in one statement.
+create function foldline.insert_later(later foldline.events[], is_low boolean) returns void language plpgsql as $$
+declare
+  stored int;
+  twice int;
+begin
+  insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
+  select version, coalesce(occurred_at, current_timestamp), coalesce(id, gen_random_uuid()), id is not null, is_low,
+         stream, type, data, metadata
+  from unnest(later) on conflict do nothing;
+  get diagnostics stored = row_count;
+  if stored = cardinality(later) then
+    return;
+  end if;
+  select min(given.ordinality) + 1 into twice from unnest(later) with ordinality given
+  join foldline.events e on e.stream = given.stream and e.id = given.id and e.keyed and e.version <> given.version;
+  if twice is not null then
+    perform foldline.refuse((later[1]).stream, twice, 'an earlier event of this append has the same id');
+  end if;
+  -- The others may have numbers already, and an event cannot take one after its successor's.
+  perform foldline.pass_used_number();
+  raise serialization_failure using message = 'the sequence of foldline.events was behind its rows; try again';
+end $$;
+
 -- Appends events to a stream that is at the expected version (0: new; null: any), and returns the new version. Where the
 -- caller gave text, `spelled` is that text, and data and metadata are stored as it has them.
 --
@@ -246,6 +270,7 @@ declare
   earlier bigint;
   event jsonb;
   spellings json[];
+  later foldline.events[];
 begin
   if (octet_length(stream) <= 200 and stream like '%-_%' and priority in ('high', 'low')) is not true then
     perform foldline.refuse_arguments(stream, events, priority);
@@ -332,28 +357,29 @@ begin
           happened := foldline.read_time(stream, index + 1, event ->> 'occurredAt');
         end if;
 
+        if index > 0 then
+          later[index] := (null, latest, happened, null, given_id, null, null, stream, kind, data, metadata)::foldline.events;
+          continue;
+        end if;
+        -- The first event's place in the unique indexes is the lock on the stream, so only it can lose a race.
         loop
           insert into foldline.events (version, occurred_at, id, keyed, low, stream, type, data, metadata)
           values (latest, coalesce(happened, current_timestamp), coalesce(given_id, gen_random_uuid()),
                   given_id is not null, coalesce(is_low, priority = 'low'), stream, kind, data, metadata)
           on conflict do nothing;
           exit when found;
-          -- The first event's place in the unique indexes is the lock on the stream, so only it can lose a race.
-          if index = 0
-             and exists (select from foldline.events e where e.stream = append_events.stream and e.version >= latest) then
-            look := true;
-            continue attempt;
-          elsif exists (
-            select from foldline.events e where e.stream = append_events.stream and e.id = given_id and e.keyed
-          ) then
-            perform foldline.refuse(stream, index + 1, 'an earlier event of this append has the same id');
-          elsif not foldline.pass_used_number() then
+          look := exists (select from foldline.events e where e.stream = append_events.stream and e.version >= latest);
+          continue attempt when look;
+          if not foldline.pass_used_number() then
             raise exception 'an event collides with a stored one; has foldline.events a policy or an index of yours?';
           end if;
         end loop;
       end;
     end loop;
   end loop;
+  if later is not null then
+    perform foldline.insert_later(later, coalesce(is_low, priority = 'low'));
+  end if;
   return latest;
 end $$;
 
@@ -400,8 +426,8 @@ begin
   for added in
     select oid::regprocedure as name, proname like 'append%' as is_append, proowner, proacl from pg_proc
     where pronamespace = 'foldline'::regnamespace and oid <> first and proname in (
-      'append', 'append_events', 'check_category', 'check_event', 'check_keys', 'earlier_append', 'read_id',
-      'refuse_text', 'shed', 'unique_json')
+      'append', 'append_events', 'check_category', 'check_event', 'check_keys', 'earlier_append', 'insert_later',
+      'read_id', 'refuse_text', 'shed', 'unique_json')
   loop
     for grantee in
       select case a.grantee when 0 then 'public' else a.grantee::regrole::text end
