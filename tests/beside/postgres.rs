@@ -175,6 +175,7 @@ async fn an_append_that_runs_from_a_hole_into_used_numbers_stores_nothing_and_ca
 #[tokio::test]
 async fn an_import_is_not_upset_by_a_sequence_that_was_set_back() {
     let (world, mut projector) = with_forgotten_holes().await;
+    sell(&world, "more", 20).await;
     projector.terminate().await;
     execute(&world, "alter table foldline.events alter seq restart").await;
     import_history(&world, 10).await;

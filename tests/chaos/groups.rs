@@ -46,15 +46,17 @@ async fn a_sink_that_never_answers_holds_up_only_its_own_projection_in_bounded_m
     let world = migrated(World::new().await, &["KAFKA_BROKERS", "ELASTICSEARCH_URL"]).await;
     let proxy = Proxy::to(&world.settings["ELASTICSEARCH_URL"]).await;
     let searcher = || world.launch("search-projector").env("ELASTICSEARCH_URL", proxy.url()).spawn();
-    let (_others, mut first) = ([open_relay(&world).await, world.spawn("stats-projector")], searcher());
+    let _others = [open_relay(&world).await, world.spawn("stats-projector")];
+    let (mut first, mut second, mut leaver) = (searcher(), searcher(), searcher());
+    let (mut topic, generation) = (Topic::of(&world, "high")?, status_of(&world, "search").await["generation"].take());
+    topic.group = format!("{}.foldline.search.g{generation}.high", world.namespace);
+    until("all have joined", async || topic.has_members(3)).await;
     sell(&world, "before", 20).await;
     world.foldline(&["wait"]).await;
 
     proxy.black_hole();
     sell(&world, "during", 20).await;
-    let (mut second, mut topic) = (searcher(), Topic::of(&world, "high")?);
-    let generation = status_of(&world, "search").await["generation"].take();
-    topic.group = format!("{}.foldline.search.g{generation}.high", world.namespace);
+    leaver.terminate().await;
     until("the group has rebalanced", async || topic.has_members(2)).await;
     // 200 MB, in a type that projections pass over.
     let ballast = "select foldline.append('order-ballast' || n, 0, jsonb_build_array(
